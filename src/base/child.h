@@ -1,0 +1,25 @@
+/* A forked process that can be abandoned: it holds one socket and none of the caller's other descriptors. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+struct child {
+    pid_t pid; /* 0 when there is none */
+    int socket;
+};
+
+typedef void child_main(int socket, void *context);
+
+bool child_start(struct child *child, child_main *run, void *context, struct error *error);
+
+/* Reads what the child has sent. Returns 0 once it has closed its end, and -1 if it is silent until the deadline. */
+ssize_t child_receive(const struct child *child, void *buffer, size_t size, double deadline);
+
+/*
+ * Hangs up, gives the child `patience` seconds to exit, and kills it. A process inside a hung driver outlives SIGKILL:
+ * then its id is returned, and otherwise 0.
+ */
+pid_t child_end(struct child *child, double patience);

@@ -1,0 +1,35 @@
+#include "base/clock.h"
+
+static double seconds_on(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+double clock_steady(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
+}
+
+double clock_wall(void)
+{
+    return seconds_on(CLOCK_REALTIME);
+}
+
+struct timespec clock_until(double moment)
+{
+    double left = moment - clock_steady();
+    if (left <= 0)
+        return (struct timespec){0};
+    time_t whole = (time_t)left;
+    return (struct timespec){whole, (long)((left - (double)whole) * 1e9)};
+}
+
+void clock_sleep_until(double moment)
+{
+    while (clock_steady() < moment) {
+        struct timespec left = clock_until(moment);
+        nanosleep(&left, NULL);
+    }
+}

@@ -1,0 +1,56 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define FORMAT_PATH(path, path_format)                                                                                 \
+    char path[PATH_MAX];                                                                                               \
+    va_list arguments;                                                                                                 \
+    va_start(arguments, path_format);                                                                                  \
+    vsnprintf(path, sizeof(path), path_format, arguments);                                                             \
+    va_end(arguments)
+
+ssize_t file_read(char *buffer, size_t size, const char *path_format, ...)
+{
+    FORMAT_PATH(path, path_format);
+    buffer[0] = '\0';
+    AUTO_CLOSE int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return -1;
+    size_t length = 0;
+    ssize_t got = 0;
+    while (length < size - 1 && (got = read(descriptor, buffer + length, size - 1 - length)) > 0)
+        length += (size_t)got;
+    buffer[got < 0 ? 0 : length] = '\0';
+    return got < 0 ? -1 : (ssize_t)length;
+}
+
+bool file_read_link(char *buffer, size_t size, const char *path_format, ...)
+{
+    FORMAT_PATH(path, path_format);
+    ssize_t length = readlink(path, buffer, size - 1);
+    buffer[length < 0 ? 0 : length] = '\0';
+    return length >= 0;
+}
+
+bool file_exists(const char *path_format, ...)
+{
+    FORMAT_PATH(path, path_format);
+    return access(path, F_OK) == 0;
+}
+
+DIR *directory_open(const char *path_format, ...)
+{
+    FORMAT_PATH(path, path_format);
+    return opendir(path);
+}
+
+const char *directory_next(DIR *directory)
+{
+    for (const struct dirent *entry; directory && (entry = readdir(directory));)
+        if (entry->d_name[0] != '.')
+            return entry->d_name;
+    return NULL;
+}

@@ -1,0 +1,49 @@
+/* Building, splitting and matching strings. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "base/error.h"
+
+char *text_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
+char *text_copy(const char *text) __attribute__((returns_nonnull));
+
+/* Appends to the string in a buffer, with the separator unless it is empty. What does not fit is dropped. */
+void text_append(char *buffer, size_t size, const char *separator, const char *format, ...) PRINTF_LIKE(4);
+
+/* Removes white space from both ends, in place. */
+char *text_trim(char *text);
+
+/* Cuts the next item, trimmed and possibly empty, off a list. Returns NULL after the last. */
+char *text_next(char **rest, const char *separators);
+
+/* Accepts a whole string of the form 12, -12 or 12.5, and nothing else. */
+bool text_to_number(const char *text, double *number);
+
+/* Accepts decimal digits alone, up to `limit`. */
+bool text_to_unsigned(const char *text, unsigned limit, unsigned *number);
+
+/* Whether `word` is one of the "|"-separated names, whatever its letter case. */
+bool text_is_one_of(const char *word, const char *names);
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return strcmp(a, b) == 0;
+}
+
+static inline bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+/* Finds what a mistyped word was meant to be. Set `typed`, offer the candidates, and read `best`. */
+struct suggestion {
+    const char *typed;
+    char best[96]; /* empty when nothing came close */
+    size_t distance;
+};
+
+/* Offers each of the "|"-separated names. */
+void suggestion_offer(struct suggestion *suggestion, const char *names);
