@@ -1,0 +1,59 @@
+/*
+ * The stream on which a source, in its child process, sends readings to the parent. Before anything that can block,
+ * the source announces it, which also sends all that came before: so a hang loses nothing and has a name.
+ */
+#pragma once
+
+#include "model/snapshot.h"
+
+enum {
+    NO_DEVICE = -1
+};
+
+/* Where a reading belongs: the field's kind decides which of these count. */
+struct place {
+    int device; /* its position in the snapshot */
+    unsigned row;
+};
+
+struct bytes {
+    char *data;
+    size_t length, capacity;
+};
+
+enum call_manner {
+    CALL_ALONE,
+    CALL_STARTING,    /* starts a driver, which may take longer */
+    CALL_AMONG_OTHERS /* other threads are in the driver too, so a crash may be theirs */
+};
+
+/* The source's end. */
+struct feed {
+    int socket;
+    struct bytes unsent;
+};
+
+void feed_announce(struct feed *feed, struct place place, const char *call, enum call_manner manner);
+void feed_devices(struct feed *feed, unsigned count);
+void feed_value(struct feed *feed, struct place place, enum field_id id, struct value value);
+
+/* STATUS_UNREAD empties the list, before its rows are sent; another status closes it. */
+void feed_list(struct feed *feed, int device, enum kind kind, enum status status);
+
+/* With NO_DEVICE, the job as a whole has failed. */
+void feed_fault(struct feed *feed, int device, const struct fault *fault);
+void feed_device_finished(struct feed *feed, int device);
+void feed_job_finished(struct feed *feed);
+
+/* What the parent knows of a job so far. */
+struct progress {
+    char call[80]; /* the last one announced */
+    struct place place;
+    enum call_manner manner;
+    bool device_finished[MAX_DEVICES];
+    struct fault fault; /* of the job as a whole */
+    bool is_finished;
+};
+
+/* Applies and removes the whole messages in `received`. Returns false for one that no sound source could send. */
+bool feed_apply(struct bytes *received, struct snapshot *snapshot, struct progress *progress);

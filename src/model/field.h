@@ -1,0 +1,59 @@
+/* The field table. Its rows are in fields/, and everything that names, prints or stores a value goes through it. */
+#pragma once
+
+#include "model/type.h"
+
+/* What a field describes. The kinds after KIND_GPU are rows of lists. */
+enum kind {
+    KIND_HOST,
+    KIND_GPU,
+    KIND_PROCESS,
+    KIND_LINK,
+    KIND_INSTANCE,
+    KIND_RETIRED_PAGE,
+    KIND_SUPPORTED_CLOCK,
+    KIND_ACCOUNTED,
+    KIND_EXCLUDED,
+    KIND_COUNT,
+    KIND_FIRST_LIST = KIND_PROCESS
+};
+
+enum field_id {
+    NO_FIELD,
+#define KIND(kind) FIRST_OF_##kind, BEFORE_##kind = FIRST_OF_##kind - 1,
+#define FIELD(id, ...) id,
+#include "model/fields/all.def"
+    FIELD_COUNT
+};
+
+enum field_flags {
+    VARIES = 0,
+    FIXED = 1 << 0,        /* a loop reads it once */
+    BARE_MISSING = 1 << 1, /* CSV has N/A without brackets */
+};
+
+struct field {
+    const char *name;
+    const char *aliases; /* separated by "|" */
+    enum type_id type;
+    unsigned flags;
+    const char *help;
+};
+
+struct kind_info {
+    const char *key; /* in JSON */
+    enum field_id first, end;
+    enum kind owner; /* whose list this is */
+};
+
+extern const struct field FIELDS[FIELD_COUNT];
+extern const struct kind_info KINDS[KIND_COUNT];
+
+#define FOR_EACH_FIELD(id, kind) for (enum field_id id = KINDS[kind].first; (id) < KINDS[kind].end; (id)++)
+
+enum kind field_kind(enum field_id id);
+
+static inline const struct type *field_type(enum field_id id)
+{
+    return &TYPES[FIELDS[id].type];
+}

@@ -1,0 +1,103 @@
+#include "model/record.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "base/memory.h"
+
+static struct value *slot(const struct record *record, enum field_id id)
+{
+    const struct kind_info *kind = &KINDS[record->kind];
+    assert(id >= kind->first && id < kind->end);
+    return &record->values[id - kind->first];
+}
+
+struct record record_new(enum kind kind)
+{
+    return (struct record){
+        .kind = kind,
+        .values = allocate_zeroed(KINDS[kind].end - KINDS[kind].first, sizeof(struct value)),
+        .lists = kind < KIND_FIRST_LIST ? allocate_zeroed(KIND_COUNT, sizeof(struct list)) : NULL,
+    };
+}
+
+void record_free(struct record *record)
+{
+    if (!record->values)
+        return;
+    FOR_EACH_FIELD (id, record->kind)
+        free((char *)slot(record, id)->text);
+    for (enum kind kind = KIND_FIRST_LIST; record->lists && kind < KIND_COUNT; kind++)
+        record_clear_list(record, kind);
+    free(record->values);
+    free(record->lists);
+    *record = (struct record){0};
+}
+
+struct value record_get(const struct record *record, enum field_id id)
+{
+    return *slot(record, id);
+}
+
+void record_set(struct record *record, enum field_id id, struct value value)
+{
+    bool is_text = value.status == STATUS_OK && field_type(id)->storage == STORED_TEXT;
+    value.text = is_text ? allocated(strndup(value.text ? value.text : "", VALUE_TEXT_SIZE - 1)) : NULL;
+    struct value *stored = slot(record, id);
+    free((char *)stored->text);
+    *stored = value;
+}
+
+static bool can_change(enum field_id id, enum status status)
+{
+    return !(FIELDS[id].flags & FIXED) || STATUS_WORDS[status].is_failure;
+}
+
+void record_forget_changing(struct record *record)
+{
+    FOR_EACH_FIELD (id, record->kind)
+        if (record_status(record, id) != STATUS_UNREAD && can_change(id, record_status(record, id)))
+            record_set(record, id, value_missing(STATUS_UNREAD));
+    for (enum kind kind = KIND_FIRST_LIST; record->lists && kind < KIND_COUNT; kind++)
+        if (can_change(KINDS[kind].first, record->lists[kind].status))
+            record_clear_list(record, kind);
+}
+
+struct list *record_list(const struct record *record, enum kind kind)
+{
+    assert(record->lists && kind >= KIND_FIRST_LIST);
+    return &record->lists[kind];
+}
+
+struct record *record_add_row(struct record *record, enum kind kind)
+{
+    struct list *list = record_list(record, kind);
+    list->rows = reserve(list->rows, &list->capacity, list->count + 1, sizeof *list->rows);
+    list->rows[list->count] = record_new(kind);
+    return &list->rows[list->count++];
+}
+
+void record_clear_list(struct record *record, enum kind kind)
+{
+    struct list *list = record_list(record, kind);
+    FOR_EACH_ROW (row, list)
+        record_free(row);
+    free(list->rows);
+    *list = (struct list){0};
+}
+
+double record_number(const struct record *record, enum field_id id)
+{
+    return record_has(record, id) ? record_get(record, id).number : 0;
+}
+
+bool record_flag(const struct record *record, enum field_id id)
+{
+    return record_number(record, id) != 0;
+}
+
+const char *record_text(const struct record *record, enum field_id id)
+{
+    const char *text = record_get(record, id).text;
+    return text ? text : "";
+}

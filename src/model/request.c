@@ -1,0 +1,40 @@
+#include "model/request.h"
+
+void request_add_list(struct request *request, const enum field_id *ids)
+{
+    for (; *ids; ids++)
+        request_add(request, *ids);
+}
+
+void request_add_kind(struct request *request, enum kind kind)
+{
+    FOR_EACH_FIELD (id, kind)
+        request_add(request, id);
+}
+
+bool request_has_any(const struct request *request, const enum field_id *ids)
+{
+    while (*ids && !request_has(request, *ids))
+        ids++;
+    return *ids != NO_FIELD;
+}
+
+bool request_has_range(const struct request *request, enum field_id first, enum field_id last)
+{
+    while (first <= last && !request_has(request, first))
+        first++;
+    return first <= last;
+}
+
+bool request_has_kind(const struct request *request, enum kind kind)
+{
+    return request_has_range(request, KINDS[kind].first, KINDS[kind].end - 1);
+}
+
+bool request_is_of_devices(const struct request *request)
+{
+    for (enum kind kind = KIND_GPU; kind < KIND_COUNT; kind++)
+        if ((kind == KIND_GPU || KINDS[kind].owner == KIND_GPU) && request_has_kind(request, kind))
+            return true;
+    return false;
+}

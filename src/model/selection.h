@@ -1,0 +1,11 @@
+/* Choosing devices as -i does: a comma-separated list of indexes, ranges, UUIDs, serials and bus ids. */
+#pragma once
+
+#include "model/request.h"
+#include "model/snapshot.h"
+
+/* Checks the list's form, and asks for the identities that matching it takes. Indexes need none. */
+bool selection_prepare(const char *ids, struct request *identities, struct error *error);
+
+/* Makes `chosen` a view of the machine that shares its records and has only the listed devices, in index order. */
+bool selection_apply(const char *ids, const struct snapshot *machine, struct snapshot *chosen, struct error *error);

@@ -1,0 +1,49 @@
+/* A machine at one moment. Every command asks for one and then does something with it. */
+#pragma once
+
+#include "base/error.h"
+#include "model/record.h"
+
+enum {
+    MAX_DEVICES = 256,
+    MAX_SAVED_ROWS = 200000 /* of all lists together, in a file */
+};
+
+/* Why a device as a whole could not be read. */
+struct fault {
+    enum status status; /* what its unread values become */
+    struct error error; /* the code is EXIT_OK if there is no fault */
+};
+
+struct device {
+    unsigned index;
+    struct record record;
+    struct fault fault;
+};
+
+struct snapshot {
+    struct record host;
+    struct device *devices[MAX_DEVICES];
+    size_t count;
+};
+
+#define FOR_EACH_DEVICE(device, snapshot)                                                                              \
+    for (struct device *const *device##_at = (snapshot)->devices, *device;                                             \
+         device##_at < (snapshot)->devices + (snapshot)->count && ((device) = *device##_at); device##_at++)
+
+void snapshot_init(struct snapshot *snapshot);
+void snapshot_free(struct snapshot *snapshot);
+
+/* Gives the device the next index. Returns NULL when there are MAX_DEVICES already. */
+struct device *snapshot_add(struct snapshot *snapshot);
+
+static inline bool device_is_faulty(const struct device *device)
+{
+    return device->fault.error.code != EXIT_OK;
+}
+
+/* The fault that a saved file means by this status. */
+struct fault fault_from_status(enum status status, const char *message);
+
+/* The status of a value that the device failed to give although it opened, or STATUS_OK if there is none. */
+enum status device_failure(const struct device *device);
