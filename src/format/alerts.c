@@ -1,0 +1,89 @@
+#include "format/alerts.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+/* A rule applies when its field is a flag that is set or a count above zero, unless an excuse is set too. */
+static const struct rule {
+    enum field_id field;
+    const char *tag;
+    bool is_serious;
+    const char *text;
+    enum field_id excuses[2];
+} RULES[] = {
+    {F_UNCORRECTED_TOTAL, "ECC", true, "uncorrected memory errors since the driver loaded"},
+    {F_SRAM_EXCEEDED, "ECC", true, "on-chip memory errors have passed the vendor's limit"},
+    {F_REMAPPED_FAILURE, "ECC", true, "a bad memory row could not be replaced"},
+    {F_REMAPPED_PENDING, "ECC", true, "a bad memory row stays in use until the GPU is reset"},
+    {F_RETIRED_PENDING, "ECC", true, "a bad memory page stays in use until the next reboot"},
+    {F_REASON_HARDWARE_THERMAL, "HOT", true, "thermal slowdown: the hardware has cut the clocks by half or more"},
+    {F_REASON_THERMAL,
+     "HOT",
+     false,
+     "thermal slowdown: the driver has lowered the clocks",
+     {F_REASON_HARDWARE_THERMAL}},
+    {F_REASON_POWER_BRAKE, "BRAKE", true, "power brake slowdown: the power supply has cut the clocks"},
+    {F_REASON_HARDWARE,
+     "SLOW",
+     true,
+     "hardware slowdown: clocks are cut by half or more",
+     {F_REASON_HARDWARE_THERMAL, F_REASON_POWER_BRAKE}},
+    {F_REASON_POWER_CAP, "capped", false, ""},
+};
+
+static const char *const FAILURE_TAGS[STATUS_COUNT] = {
+    [STATUS_NO_PERMISSION] = "DENIED",
+    [STATUS_LOST] = "LOST",
+    [STATUS_NEEDS_RESET] = "RESET",
+    [STATUS_TIMED_OUT] = "HUNG",
+};
+
+void alerts_request(struct request *request)
+{
+    FOR_EACH (rule, RULES)
+        request_add(request, rule->field);
+    request_add_list(request, FIELD_LIST(F_RECOVERY_ACTION, F_POWER, F_POWER_ENFORCED));
+}
+
+#define ADD_ALERT(found, tag, is_serious, ...)                                                                         \
+    text_append(add(found, tag, is_serious), sizeof(found)->items[0].text, "", __VA_ARGS__)
+
+static char *add(struct alerts *found, const char *tag, bool is_serious)
+{
+    found->items[found->count] = (struct alert){tag ? tag : "ERROR", is_serious};
+    return found->items[found->count++].text;
+}
+
+static bool applies(const struct rule *rule, const struct record *gpu)
+{
+    FOR_EACH (excuse, rule->excuses)
+        if (*excuse && record_flag(gpu, *excuse))
+            return false;
+    return record_flag(gpu, rule->field);
+}
+
+void alerts_find(const struct device *device, struct alerts *found)
+{
+    _Static_assert(COUNT_OF(RULES) + 3 <= MOST_ALERTS, "every alert can apply at once");
+    const struct record *gpu = &device->record;
+    enum status failure = device_failure(device);
+    found->count = 0;
+    if (device_is_faulty(device))
+        add(found, FAILURE_TAGS[device->fault.status], true); /* the fault is reported on stderr */
+    else if (failure != STATUS_OK)
+        ADD_ALERT(found, FAILURE_TAGS[failure], true, "some readings failed: %s", STATUS_WORDS[failure].phrase);
+
+    const char *action = record_text(gpu, F_RECOVERY_ACTION);
+    if (*action && !text_equal(action, "None"))
+        ADD_ALERT(found, "RESET", true, "the driver asks for recovery: %s", action);
+    FOR_EACH (rule, RULES) {
+        bool is_count = field_type(rule->field)->storage == STORED_NUMBER;
+        if (applies(rule, gpu) && is_count)
+            ADD_ALERT(found, rule->tag, rule->is_serious, "%s: %.0f", rule->text, record_number(gpu, rule->field));
+        else if (applies(rule, gpu))
+            ADD_ALERT(found, rule->tag, rule->is_serious, "%s", rule->text);
+    }
+    if (record_number(gpu, F_POWER_ENFORCED) > 0 &&
+        record_number(gpu, F_POWER) > 2 * record_number(gpu, F_POWER_ENFORCED))
+        ADD_ALERT(found, "POWER?", false, "the power reading is over twice the limit, so it is probably false");
+}

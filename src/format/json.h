@@ -1,0 +1,33 @@
+/* Snapshots as JSON, and back. docs/json.md describes the document. */
+#pragma once
+
+#include <jansson.h>
+#include <stdio.h>
+
+#include "model/request.h"
+#include "model/snapshot.h"
+
+#define AUTO_JSON __attribute__((cleanup(json_decrefp)))
+
+enum {
+    JSON_SCHEMA = 1
+};
+
+/* Chooses the rows of lists; without a function, all. */
+struct row_filter {
+    bool (*accepts)(const struct record *row, const void *context);
+    const void *context;
+};
+
+/* The requested fields and lists. */
+json_t *json_of_snapshot(const struct snapshot *snapshot, const struct request *request, struct row_filter filter);
+
+/* A new document, with its schema number. */
+json_t *json_document(void);
+
+json_t *json_of_value(enum type_id type, struct value value);
+
+/* Takes over the reference. */
+void json_write(FILE *out, json_t *document, bool on_one_line);
+
+bool json_read_snapshot(char *text, struct snapshot *snapshot, struct error *error);

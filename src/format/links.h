@@ -1,0 +1,30 @@
+/* The views of `nvlink`. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/request.h"
+#include "model/snapshot.h"
+
+enum link_view {
+    VIEW_STATUS,
+    VIEW_CAPABILITIES,
+    VIEW_ERRORS,
+    VIEW_REMOTE_ADDRESS,
+    VIEW_REMOTE_LINK,
+    VIEW_DATA_TRAFFIC,
+    VIEW_RAW_TRAFFIC,
+    LINK_VIEW_COUNT
+};
+
+enum {
+    ALL_LINKS = -1
+};
+
+void links_request(enum link_view view, struct request *request);
+
+/* A GPU without links gets no line. */
+void links_write(FILE *out, enum link_view view, int link, const struct snapshot *snapshot);
+
+/* `link` points to an int. */
+bool link_is_chosen(const struct record *row, const void *link);

@@ -1,0 +1,206 @@
+#include "format/monitor.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <time.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "format/cell.h"
+#include "format/query.h"
+
+enum {
+    ROWS_PER_HEADER = 44,
+    TIME_COLUMNS = 12,
+    INDEX_COLUMNS = 4,
+    VALUE_COLUMNS = 6,
+    COMMAND_COLUMNS = 15
+};
+
+struct monitor_column {
+    char group;
+    const char *heading, *unit;
+    enum field_id field;
+    double per_unit;          /* if not 0, the value is divided by it and rounded down */
+    int heading_width, width; /* if not VALUE_COLUMNS */
+};
+
+static const struct monitor_column COLUMNS[] = {
+    {'p', "pwr", "W", F_POWER, 1},
+    {'p', "gtemp", "C", F_TEMP},
+    {'p', "mtemp", "C", F_TEMP_MEMORY},
+    {'u', "sm", "%", F_UTIL_GPU},
+    {'u', "mem", "%", F_UTIL_MEMORY},
+    {'u', "enc", "%", F_UTIL_ENCODER},
+    {'u', "dec", "%", F_UTIL_DECODER},
+    {'u', "jpg", "%", F_UTIL_JPEG},
+    {'u', "ofa", "%", F_UTIL_OFA},
+    {'c', "mclk", "MHz", F_CLOCK_MEMORY},
+    {'c', "pclk", "MHz", F_CLOCK_SM},
+    {'v', "pviol", "%", F_VIOLATION_POWER},
+    {'v', "tviol", "bool", F_VIOLATION_THERMAL},
+    {'m', "fb", "MB", F_MEMORY_USED},
+    {'m', "bar1", "MB", F_BAR1_USED},
+    {'m', "ccpm", "MB", F_PROTECTED_USED},
+    {'e', "sbecc", "errs", F_CORRECTED_TOTAL},
+    {'e', "dbecc", "errs", F_UNCORRECTED_TOTAL},
+    {'e', "pci", "errs", F_PCIE_REPLAYS},
+    {'t', "rxpci", "MB/s", F_PCIE_RX, 1e6},
+    {'t', "txpci", "MB/s", F_PCIE_TX, 1e6},
+
+    {'u', "sm", "%", P_UTIL_SM},
+    {'u', "mem", "%", P_UTIL_MEMORY},
+    {'u', "enc", "%", P_UTIL_ENCODER},
+    {'u', "dec", "%", P_UTIL_DECODER},
+    {'u', "jpg", "%", P_UTIL_JPEG},
+    {'u', "ofa", "%", P_UTIL_OFA},
+    {'m', "fb", "MB", P_MEMORY},
+    {'m', "ccpm", "MB", P_PROTECTED_MEMORY},
+};
+
+static const struct monitor_column PID_COLUMN = {0, "pid", "#", P_ID, .heading_width = 11, .width = 10};
+static const struct monitor_column TYPE_COLUMN = {0, "type", "C/G", P_TYPE, .width = 5};
+static const struct monitor_column COMMAND_COLUMN = {0, "command", "name", P_NAME};
+
+static void add_column(struct monitor *monitor, const struct monitor_column *column)
+{
+    for (size_t i = 0; i < monitor->column_count; i++)
+        if (monitor->columns[i] == column)
+            return;
+    monitor->columns[monitor->column_count++] = column;
+}
+
+static bool add_group(struct monitor *monitor, int letter)
+{
+    bool is_known = false;
+    FOR_EACH (column, COLUMNS) {
+        if (column->group == letter && (field_kind(column->field) == KIND_PROCESS) == monitor->is_of_processes) {
+            add_column(monitor, column);
+            is_known = true;
+        }
+    }
+    return is_known;
+}
+
+bool monitor_select(struct monitor *monitor, const char *letters, struct error *error)
+{
+    if (monitor->is_of_processes) {
+        add_column(monitor, &PID_COLUMN);
+        add_column(monitor, &TYPE_COLUMN);
+    }
+    bool is_valid = letters[strspn(letters, ", ")] != '\0';
+    for (const char *letter = letters; *letter; letter++)
+        is_valid &= strchr(", ", *letter) || add_group(monitor, tolower((unsigned char)*letter));
+    if (monitor->is_of_processes)
+        add_column(monitor, &COMMAND_COLUMN);
+    return is_valid || fail(error, EXIT_USAGE, "-s takes letters from \"%s\", not \"%.100s\"",
+                            monitor->is_of_processes ? "um" : "pucvmet", letters);
+}
+
+void monitor_request(const struct monitor *monitor, struct request *request)
+{
+    for (size_t i = 0; i < monitor->column_count; i++)
+        request_add(request, monitor->columns[i]->field);
+}
+
+/* Starts a line with its date, time and GPU. */
+static void write_start(FILE *out, const struct monitor *monitor, char mark, const char *date, const char *time,
+                        const char *gpu)
+{
+    const char *separator = monitor->is_csv ? ", " : "";
+    int time_columns = monitor->is_csv ? 0 : TIME_COLUMNS;
+    fputc(mark, out);
+    if (monitor->has_date)
+        fprintf(out, "%-*s%s", time_columns, date, separator);
+    if (monitor->has_time)
+        fprintf(out, "%-*s%s", time_columns, time, separator);
+    fprintf(out, monitor->is_csv ? "%*s" : "%*s ", monitor->is_csv ? 0 : INDEX_COLUMNS, gpu);
+}
+
+static void write_cell(FILE *out, const struct monitor *monitor, const struct monitor_column *column, int width,
+                       const char *text)
+{
+    if (monitor->is_csv)
+        fprintf(out, ", %s", text);
+    else if (column == &COMMAND_COLUMN)
+        fprintf(out, "   %s ", text);
+    else
+        fprintf(out, "%*s ", width ? width : VALUE_COLUMNS, text);
+}
+
+static void write_header(FILE *out, const struct monitor *monitor)
+{
+    write_start(out, monitor, '#', "Date", "Time", "gpu");
+    for (size_t i = 0; i < monitor->column_count; i++)
+        write_cell(out, monitor, monitor->columns[i], monitor->columns[i]->heading_width, monitor->columns[i]->heading);
+    fputc('\n', out);
+    if (monitor->omits_units)
+        return;
+    write_start(out, monitor, '#', "YYYYMMDD", "HH:MM:SS", "Idx");
+    for (size_t i = 0; i < monitor->column_count; i++)
+        write_cell(out, monitor, monitor->columns[i], monitor->columns[i]->heading_width, monitor->columns[i]->unit);
+    fputc('\n', out);
+}
+
+static void write_command(FILE *out, const struct monitor *monitor, const struct record *process)
+{
+    bool has_name = process && record_has(process, P_NAME);
+    struct cell name = cell_of_text(has_name ? basename(record_text(process, P_NAME)) : "-");
+    name.text[unicode_fitting(name.text, COMMAND_COLUMNS)] = '\0';
+    if (!monitor->is_csv) {
+        fprintf(out, "   %s%*s", name.text, COMMAND_COLUMNS - unicode_width(name.text), "");
+    } else if (has_name) {
+        fputs(", ", out);
+        csv_write_text(out, name.text);
+    } else {
+        write_cell(out, monitor, &COMMAND_COLUMN, 0, name.text);
+    }
+}
+
+static struct cell value_cell(const struct monitor_column *column, const struct record *record)
+{
+    if (!record || !record_has(record, column->field))
+        return cell_of_text("-");
+    double number = record_number(record, column->field);
+    if (column->field == F_VIOLATION_THERMAL)
+        return cell_printf("%d", number > 0);
+    return column->per_unit ? cell_printf("%.0f", floor(number / column->per_unit)) : cell_of(record, column->field);
+}
+
+/* `record` is NULL for a GPU without processes. */
+static void write_row(FILE *out, struct monitor *monitor, const struct tm *now, unsigned gpu,
+                      const struct record *record)
+{
+    if (monitor->rows++ % ROWS_PER_HEADER == 0 && !monitor->omits_header)
+        write_header(out, monitor);
+    char date[16];
+    char time[16];
+    strftime(date, sizeof date, "%Y%m%d", now);
+    strftime(time, sizeof time, "%H:%M:%S", now);
+    write_start(out, monitor, ' ', date, time, cell_printf("%u", gpu).text);
+    for (size_t i = 0; i < monitor->column_count; i++) {
+        const struct monitor_column *column = monitor->columns[i];
+        if (column == &COMMAND_COLUMN)
+            write_command(out, monitor, record);
+        else
+            write_cell(out, monitor, column, column->width, value_cell(column, record).text);
+    }
+    fputc('\n', out);
+}
+
+void monitor_write(FILE *out, struct monitor *monitor, const struct snapshot *snapshot)
+{
+    time_t seconds = (time_t)record_number(&snapshot->host, H_TIME);
+    struct tm now = {0};
+    localtime_r(&seconds, &now);
+    FOR_EACH_DEVICE (device, snapshot) {
+        const struct list *processes = record_list(&device->record, KIND_PROCESS);
+        if (!monitor->is_of_processes || !processes->count) {
+            write_row(out, monitor, &now, device->index, monitor->is_of_processes ? NULL : &device->record);
+            continue;
+        }
+        FOR_EACH_ROW (process, processes)
+            write_row(out, monitor, &now, device->index, process);
+    }
+}

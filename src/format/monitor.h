@@ -1,0 +1,26 @@
+/* The scrolling columns of dmon and pmon. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/request.h"
+#include "model/snapshot.h"
+
+enum {
+    MOST_MONITOR_COLUMNS = 32
+};
+
+struct monitor {
+    bool is_of_processes;
+    bool has_date, has_time;
+    bool is_csv, omits_header, omits_units;
+    const struct monitor_column *columns[MOST_MONITOR_COLUMNS];
+    size_t column_count;
+    unsigned long rows; /* written so far */
+};
+
+/* Chooses the columns by the letters of -s, in their order. */
+bool monitor_select(struct monitor *monitor, const char *letters, struct error *error);
+
+void monitor_request(const struct monitor *monitor, struct request *request);
+void monitor_write(FILE *out, struct monitor *monitor, const struct snapshot *snapshot);

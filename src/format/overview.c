@@ -1,0 +1,204 @@
+#include "format/overview.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "format/alerts.h"
+#include "format/table.h"
+
+enum {
+    NAME_COLUMN = 1,
+    SHORTEST_NAME = 10,
+    SHORTEST_BAR = 4,
+    LONGEST_BAR = 12
+};
+
+static const double GIB = 1024.0 * 1024 * 1024;
+static const double WARM = 75;
+static const double HOT = 85;
+
+static const struct table_column COLUMNS[] = {
+    {"GPU", true},
+    {"Name"},
+    {"Temp", true},
+    {"Power W", true},
+    {"Load", true},
+    {"", .is_joined = true},
+    {"Memory GiB", true},
+    {"", .is_joined = true},
+    {"Flags"},
+};
+
+void overview_request(struct request *request)
+{
+    request_add_list(request, FIELD_LIST(H_DRIVER_VERSION, H_CUDA_VERSION, F_NAME, F_BUS_ID, F_TEMP, F_POWER,
+                                         F_POWER_ENFORCED, F_UTIL_GPU, F_MEMORY_USED, F_MEMORY_TOTAL, F_MEMORY_UNOWNED,
+                                         F_MEMORY_HOLDERS, F_SHARED_USED, F_SHARED_TOTAL));
+    request_add_list(request,
+                     FIELD_LIST(I_INDEX, I_PROFILE, I_GPU_INSTANCE, I_COMPUTE_INSTANCE, I_MEMORY_USED, I_MEMORY_TOTAL));
+    request_add_list(request, FIELD_LIST(P_ID, P_NAME, P_MEMORY, P_GPU_INSTANCE, P_COMPUTE_INSTANCE, P_USER, P_COMMAND,
+                                         P_CONTAINER, P_JOB));
+    alerts_request(request);
+}
+
+/* The GPU table under construction. */
+struct drawing {
+    struct table *table;
+    const struct screen *screen;
+    int bar_width; /* 0 for none */
+};
+
+/* A negative share stands for one that is not known. */
+static void add_bar(const struct drawing *drawing, double share)
+{
+    struct cell bar = {""};
+    double filled = share > 0 ? fmax(1, round(share * drawing->bar_width)) : 0;
+    const char *full = drawing->screen->has_unicode ? "█" : "#";
+    const char *empty = drawing->screen->has_unicode ? "░" : ".";
+    for (int i = 0; share >= 0 && i < drawing->bar_width; i++)
+        text_append(bar.text, sizeof bar.text, "", "%s", i < filled ? full : empty);
+    enum colour busy = share < 0.9 ? GREEN : YELLOW;
+    table_add(drawing->table, filled ? busy : DIM, bar);
+}
+
+static struct cell figure(const struct record *record, enum field_id id, double per_unit, int decimals)
+{
+    if (record_has(record, id))
+        return cell_printf("%.*f", decimals, record_number(record, id) / per_unit);
+    return cell_of_text(STATUS_WORDS[record_status(record, id)].is_failure ? "?" : "-");
+}
+
+static struct cell with_unit(const struct record *record, enum field_id id, const char *unit)
+{
+    return cell_printf("%s%s", figure(record, id, 1, 0).text, record_has(record, id) ? unit : "");
+}
+
+static struct cell out_of(const struct record *record, enum field_id part, enum field_id whole, double per_unit,
+                          int decimals)
+{
+    struct cell first = figure(record, part, per_unit, decimals);
+    return record_has(record, whole) ? cell_printf("%s/%s", first.text, figure(record, whole, per_unit, decimals).text)
+                                     : first;
+}
+
+static void add_memory(const struct drawing *drawing, const struct record *record, enum field_id used,
+                       enum field_id total)
+{
+    bool is_known = record_has(record, used) && record_number(record, total) > 0;
+    double share = is_known ? record_number(record, used) / record_number(record, total) : -1;
+    table_add(drawing->table, PLAIN, out_of(record, used, total, GIB, 1));
+    add_bar(drawing, record_number(record, used) < GIB / 20 ? fmin(share, 0) : share);
+}
+
+static void add_flags(struct table *table, const struct device *device)
+{
+    struct alerts alerts;
+    alerts_find(device, &alerts);
+    struct cell flags = cell_of_text(record_has(&device->record, F_SHARED_TOTAL) ? "shared" : "");
+    enum colour colour = DIM;
+    for (const struct alert *alert = alerts.items; alert < alerts.items + alerts.count; alert++) {
+        if (!strstr(flags.text, alert->tag))
+            text_append(flags.text, sizeof flags.text, " ", "%s", alert->tag);
+        if (alert->is_serious || *alert->text)
+            colour = MAX(colour, alert->is_serious ? RED : YELLOW);
+    }
+    table_add(table, colour, flags);
+}
+
+static enum colour colour_of_heat(double degrees)
+{
+    if (degrees >= HOT)
+        return RED;
+    return degrees >= WARM ? YELLOW : PLAIN;
+}
+
+static struct cell short_name(const struct record *gpu)
+{
+    static const char BRAND[] = "NVIDIA ";
+    struct cell name = cell_or(gpu, record_has(gpu, F_NAME) ? F_NAME : F_BUS_ID, "?");
+    return cell_of_text(name.text + (text_starts_with(name.text, BRAND) ? strlen(BRAND) : 0));
+}
+
+static void add_gpu(const struct drawing *drawing, const struct device *device)
+{
+    struct table *table = drawing->table;
+    const struct record *gpu = &device->record;
+    table_add(table, BOLD, cell_printf("%u", device->index));
+    table_add(table, PLAIN, short_name(gpu));
+    table_add(table, colour_of_heat(record_number(gpu, F_TEMP)), with_unit(gpu, F_TEMP, "C"));
+    table_add(table, PLAIN, out_of(gpu, F_POWER, F_POWER_ENFORCED, 1, 0));
+    table_add(table, PLAIN, with_unit(gpu, F_UTIL_GPU, "%"));
+    add_bar(drawing, record_has(gpu, F_UTIL_GPU) ? record_number(gpu, F_UTIL_GPU) / 100 : -1);
+    if (record_has(gpu, F_SHARED_TOTAL))
+        add_memory(drawing, gpu, F_SHARED_USED, F_SHARED_TOTAL);
+    else
+        add_memory(drawing, gpu, F_MEMORY_USED, F_MEMORY_TOTAL);
+    add_flags(table, device);
+
+    FOR_EACH_ROW (instance, record_list(gpu, KIND_INSTANCE)) {
+        table_add(table, DIM, cell_printf("%u:%s", device->index, cell_or(instance, I_INDEX, "?").text));
+        table_add(table, DIM, cell_printf("MIG %s", cell_or(instance, I_PROFILE, "instance").text));
+        for (int unused = 0; unused < 4; unused++)
+            table_add(table, PLAIN, cell_of_text(""));
+        add_memory(drawing, instance, I_MEMORY_USED, I_MEMORY_TOTAL);
+        table_end_row(table);
+    }
+}
+
+/* The two bars share the room that the other columns leave, so the table is first measured without them. */
+static void write_gpus(FILE *out, const struct screen *screen, const struct snapshot *snapshot)
+{
+    TABLE_OF(measured, COLUMNS);
+    FOR_EACH_DEVICE (device, snapshot)
+        add_gpu(&(struct drawing){&measured, screen}, device);
+    int room = MIN((screen->columns - table_width(&measured)) / 2 - 1, LONGEST_BAR);
+
+    TABLE_OF(table, COLUMNS);
+    FOR_EACH_DEVICE (device, snapshot)
+        add_gpu(&(struct drawing){&table, screen, screen->has_bars ? MAX(room, SHORTEST_BAR) : 0}, device);
+    table_fit(&table, NAME_COLUMN, SHORTEST_NAME, screen->columns);
+    table_write(out, &table, screen->has_colour);
+}
+
+static void write_alerts(FILE *out, const struct screen *screen, const struct snapshot *snapshot)
+{
+    const char *gap = "\n";
+    FOR_EACH_DEVICE (device, snapshot) {
+        struct alerts alerts;
+        alerts_find(device, &alerts);
+        for (const struct alert *alert = alerts.items; alert < alerts.items + alerts.count; alert++) {
+            if (!*alert->text)
+                continue;
+            fputs(gap, out);
+            write_coloured(out, alert->is_serious ? RED : YELLOW,
+                           cell_printf("GPU %u: %s", device->index, alert->text).text, screen->has_colour);
+            fputc('\n', out);
+            gap = "";
+        }
+    }
+}
+
+static void write_title(FILE *out, const struct screen *screen, const struct record *host)
+{
+    struct cell title = cell_or(host, H_NAME, "");
+    if (record_has(host, H_DRIVER_VERSION))
+        text_append(title.text, sizeof title.text, "  ", "NVIDIA driver %s", cell_of(host, H_DRIVER_VERSION).text);
+    if (record_has(host, H_CUDA_VERSION))
+        text_append(title.text, sizeof title.text, "  ", "CUDA %s", cell_of(host, H_CUDA_VERSION).text);
+    struct cell time = cell_or(host, H_TIME, "");
+    if (*time.text && unicode_width(title.text) + 2 + unicode_width(time.text) <= screen->columns)
+        text_append(title.text, sizeof title.text, "  ", "%s", time.text);
+    write_coloured(out, DIM, unicode_cut_end(unicode_make_printable(title.text), screen->columns), screen->has_colour);
+    fputs("\n\n", out);
+}
+
+void overview_write(FILE *out, const struct screen *screen, const struct snapshot *snapshot)
+{
+    write_title(out, screen, &snapshot->host);
+    write_gpus(out, screen, snapshot);
+    write_alerts(out, screen, snapshot);
+    fputc('\n', out);
+    overview_write_processes(out, screen, snapshot);
+}

@@ -1,0 +1,18 @@
+/* anysmi's own table: a line for each GPU, what is wrong, and who is using them. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/request.h"
+#include "model/snapshot.h"
+
+struct screen {
+    int columns;
+    bool has_bars, has_colour, has_unicode;
+};
+
+void overview_request(struct request *request);
+void overview_write(FILE *out, const struct screen *screen, const struct snapshot *snapshot);
+
+/* overview_processes.c */
+void overview_write_processes(FILE *out, const struct screen *screen, const struct snapshot *snapshot);

@@ -1,0 +1,56 @@
+/* The --query-* tables: their columns, their CSV and their help. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/request.h"
+#include "model/snapshot.h"
+
+enum query_id {
+    QUERY_GPU,
+    QUERY_COMPUTE_APPS,
+    QUERY_SUPPORTED_CLOCKS,
+    QUERY_RETIRED_PAGES,
+    QUERY_REMAPPED_ROWS,
+    QUERY_ACCOUNTED_APPS,
+    QUERY_INSTANCES,
+    QUERY_COUNT
+};
+
+struct query_column {
+    const char *heading;
+    enum field_id field;
+    enum type_id type;
+};
+
+enum {
+    MOST_QUERY_COLUMNS = 1024
+};
+
+struct query {
+    enum query_id id;
+    struct query_column columns[MOST_QUERY_COLUMNS];
+    size_t count;
+    bool omits_header, omits_units;
+};
+
+/* Takes the comma-separated names after --query-...=. */
+bool query_parse(struct query *query, enum query_id id, const char *names, struct error *error);
+
+void query_request(const struct query *query, struct request *request);
+
+/* The kind of list whose rows the query shows, or KIND_GPU. */
+enum kind query_kind(const struct query *query);
+
+/* Whether the query shows this row of its list. */
+bool query_shows(const struct record *row, const void *query);
+
+void query_write_help(FILE *out, enum query_id id);
+
+/* csv.c */
+void csv_write_header(FILE *out, const struct query *query);
+void csv_write_rows(FILE *out, const struct query *query, const struct snapshot *snapshot);
+
+/* Writes printable text as one cell that a spreadsheet takes for text. CSV here has no quoting, so "?" stands for a
+ * comma. */
+void csv_write_text(FILE *out, const char *text);

@@ -1,0 +1,120 @@
+/* The text of -q: "label : value" lines, in groups that indentation marks out. */
+#include <strings.h>
+
+#include "base/text.h"
+#include "format/report.h"
+#include "format/report_reader.h"
+#include "model/bus_id.h"
+
+struct text_reader {
+    struct report_reader tree;
+    size_t indents[DEEPEST_REPORT]; /* of the open groups */
+    size_t first_gpu_lines, gpu_lines;
+    bool has_open_heading;   /* the last line was a heading with nothing under it */
+    bool ends_at_blank_line; /* as every GPU's block does */
+};
+
+/* The colon of a value follows a blank; those of a bus id or a time do not. */
+static char *cut_off_value(char *line)
+{
+    for (char *colon = line; (colon = strchr(colon, ':')); colon++) {
+        if (colon > line && (colon[-1] == ' ' || colon[-1] == '\t')) {
+            *colon = '\0';
+            return text_trim(colon + 1);
+        }
+    }
+    return NULL;
+}
+
+/* "Unable to determine the device handle for GPU0000:17:00.0: Unknown Error", and since 570 "... for GPU2: 0000:..." */
+static bool read_lost_gpu(struct text_reader *reader, char *line)
+{
+    const char *bus_id = "";
+    char *rest = line;
+    for (char *word; (word = text_next(&rest, " "));) {
+        struct bus_id address;
+        word += strncasecmp(word, "GPU", 3) == 0 ? 3 : 0;
+        if (*word && word[strlen(word) - 1] == ':')
+            word[strlen(word) - 1] = '\0';
+        if (bus_id_parse(word, &address)) {
+            bus_id = word;
+            break;
+        }
+    }
+    if (!reader_start_gpu(&reader->tree, bus_id))
+        return false;
+    const char *cause = rest ? rest : "it could not be opened";
+    reader->tree.device->fault = fault_from_status(strstr(cause, "lost") ? STATUS_LOST : STATUS_ERROR, cause);
+    reader->ends_at_blank_line = true;
+    return true;
+}
+
+static bool read_line(struct text_reader *reader, char *line, size_t indent)
+{
+    struct report_reader *tree = &reader->tree;
+    struct bus_id address;
+    if (text_starts_with(line, "Unable to determine the device handle"))
+        return read_lost_gpu(reader, line);
+    if (text_starts_with(line, "GPU ") &&
+        (bus_id_parse(line + strlen("GPU "), &address) || text_equal(line, "GPU N/A"))) {
+        reader->first_gpu_lines = reader->first_gpu_lines ? reader->first_gpu_lines : reader->gpu_lines;
+        reader->gpu_lines = 0;
+        reader->has_open_heading = true;
+        return reader_start_gpu(tree, line + strlen("GPU "));
+    }
+    if (tree->device && !indent)
+        return true; /* a prompt or a warning */
+
+    while (tree->depth && reader->indents[tree->depth - 1] >= indent)
+        tree->depth--;
+    reader->gpu_lines += tree->device != NULL;
+    reader->ends_at_blank_line = false;
+    char *value = cut_off_value(line);
+    reader->has_open_heading = !value;
+    if (value)
+        return reader_value(tree, text_trim(line), value);
+    if (!tree->device)
+        return true; /* the banner */
+    if (!reader_open(tree, line))
+        return false;
+    reader->indents[tree->depth - 1] = indent;
+    return true;
+}
+
+static bool last_gpu_is_whole(const struct text_reader *reader)
+{
+    const struct record *gpu = &reader->tree.device->record;
+    const struct list *processes = record_list(gpu, KIND_PROCESS);
+    if (device_is_faulty(reader->tree.device))
+        return true;
+    if (reader->has_open_heading || (processes->status == STATUS_ERROR && !reader->ends_at_blank_line))
+        return false;
+    if (processes->count) {
+        enum status memory = record_status(&processes->rows[processes->count - 1], P_MEMORY);
+        return reader->ends_at_blank_line ? memory != STATUS_UNREAD : memory == STATUS_OK;
+    }
+    /* A whole report has its processes at the end; one of chosen sections can only be held against its first GPU. */
+    if (record_status(gpu, F_NAME) != STATUS_UNREAD || processes->status != STATUS_UNREAD)
+        return processes->status == STATUS_OK || (processes->status != STATUS_UNREAD && reader->ends_at_blank_line);
+    return reader->ends_at_blank_line || reader->gpu_lines >= reader->first_gpu_lines;
+}
+
+bool report_read_text(char *text, struct snapshot *snapshot, struct error *error)
+{
+    struct text_reader reader = {{snapshot, error}};
+    for (char *line; (line = strsep(&text, "\n"));) {
+        size_t indent = strspn(line, " \t");
+        line = text_trim(line);
+        if (reader.tree.device && strstr(line, "=NVSMI LOG="))
+            break; /* the next sample of a loop */
+        if (!*line)
+            reader.ends_at_blank_line |= text != NULL;
+        else if (!read_line(&reader, line, indent))
+            return false;
+    }
+
+    bool lacks_gpus = (double)snapshot->count < record_number(&snapshot->host, H_DEVICE_COUNT);
+    if (reader.tree.device && (!last_gpu_is_whole(&reader) || (lacks_gpus && !reader.ends_at_blank_line)))
+        return fail(error, EXIT_USAGE, "the report is cut short, at GPU %zu", snapshot->count - 1);
+    return reader_finish(&reader.tree);
+}
