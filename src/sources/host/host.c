@@ -1,0 +1,106 @@
+#include "sources/host/host.h"
+
+#include <stdlib.h>
+#include <sys/utsname.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/derive.h"
+#include "sources/host/process.h"
+
+static struct value meminfo_bytes(const char *meminfo, const char *label)
+{
+    const char *line = strstr(meminfo, label);
+    return line ? value_number(1024 * strtod(line + strlen(label), NULL)) : value_missing(STATUS_UNSUPPORTED);
+}
+
+static void read_shared_memory(struct record *gpu, const char *root)
+{
+    char meminfo[4096];
+    file_read(meminfo, sizeof meminfo, "%s/proc/meminfo", root);
+    struct value total = meminfo_bytes(meminfo, "MemTotal:");
+    struct value available = meminfo_bytes(meminfo, "MemAvailable:");
+    record_set(gpu, F_SHARED_TOTAL, total);
+    if (total.status == STATUS_OK && available.status == STATUS_OK)
+        record_set(gpu, F_SHARED_USED, value_number(total.number - available.number));
+}
+
+void host_read(struct snapshot *snapshot, const struct request *request, const char *root)
+{
+    struct utsname names;
+    if (uname(&names) == 0) {
+        record_set(&snapshot->host, H_NAME, value_text(names.nodename));
+        record_set(&snapshot->host, H_KERNEL, value_text(names.release));
+    }
+    FOR_EACH_DEVICE (device, snapshot) {
+        bool has_no_memory =
+            !device_is_faulty(device) && status_is_absent(record_status(&device->record, F_MEMORY_TOTAL));
+        if (has_no_memory && request_has_range(request, F_SHARED_TOTAL, F_SHARED_USED))
+            read_shared_memory(&device->record, root);
+    }
+}
+
+static bool needs_details(const struct record *process, const struct request *request)
+{
+    return request_has(request, P_VISIBLE) && record_status(process, P_VISIBLE) == STATUS_UNREAD;
+}
+
+static bool needs_holders(const struct record *gpu, const struct request *request)
+{
+    return request_has(request, F_MEMORY_HOLDERS) && record_status(gpu, F_MEMORY_HOLDERS) == STATUS_UNREAD &&
+           has_much_unowned_memory(gpu) && record_has(gpu, F_MINOR_NUMBER);
+}
+
+bool host_needs_inspection(const struct snapshot *snapshot, const struct request *request)
+{
+    FOR_EACH_DEVICE (device, snapshot) {
+        FOR_EACH_ROW (process, record_list(&device->record, KIND_PROCESS))
+            if (needs_details(process, request))
+                return true;
+        if (needs_holders(&device->record, request))
+            return true;
+    }
+    return false;
+}
+
+static bool is_listed(const struct record *gpu, unsigned pid)
+{
+    FOR_EACH_ROW (process, record_list(gpu, KIND_PROCESS))
+        if (record_number(process, P_ID) == pid)
+            return true;
+    return false;
+}
+
+/* Our own reader, a sibling of this process, has every GPU open. */
+static void send_holders(struct feed *feed, struct place place, const struct record *gpu, const char *root)
+{
+    char node[32] = "";
+    char holders[VALUE_TEXT_SIZE] = "";
+    text_append(node, sizeof node, "", "/dev/nvidia%.0f", record_number(gpu, F_MINOR_NUMBER));
+    feed_announce(feed, place, "the search of /proc", CALL_ALONE);
+    AUTO_CLOSEDIR DIR *processes = directory_open("%s/proc", root);
+    for (const char *name; (name = directory_next(processes));) {
+        unsigned pid;
+        struct process_status status;
+        if (text_to_unsigned(name, INT_MAX, &pid) && !is_listed(gpu, pid) && process_holds(root, pid, node) == HOLDS &&
+            process_status(root, pid, &status) && status.parent != getppid())
+            text_append(holders, sizeof holders, "; ", "%u %s", pid, status.name);
+    }
+    feed_value(feed, place, F_MEMORY_HOLDERS, *holders ? value_text(holders) : value_missing(STATUS_NOT_FOUND));
+}
+
+void host_inspect(int socket, void *inspection)
+{
+    const struct inspection *job = inspection;
+    struct feed feed = {socket};
+    for (int position = 0; position < (int)job->snapshot->count; position++) {
+        const struct record *gpu = &job->snapshot->devices[position]->record;
+        const struct list *processes = record_list(gpu, KIND_PROCESS);
+        for (unsigned row = 0; row < processes->count; row++)
+            if (needs_details(&processes->rows[row], job->request))
+                process_describe(&feed, (struct place){position, row}, &processes->rows[row], job->request, job->root);
+        if (needs_holders(gpu, job->request))
+            send_holders(&feed, (struct place){position, NO_ROW}, gpu, job->root);
+    }
+    feed_job_finished(&feed);
+}

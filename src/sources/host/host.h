@@ -1,0 +1,24 @@
+/* What the operating system knows: the machine's name and memory, and who is behind a process id. */
+#pragma once
+
+#include "sources/job.h"
+
+/* Fills in what can be read without any risk of blocking. */
+void host_read(struct snapshot *snapshot, const struct request *request, const char *root);
+
+/* Whether host_inspect() has anything left to do. */
+bool host_needs_inspection(const struct snapshot *snapshot, const struct request *request);
+
+struct inspection {
+    const struct snapshot *snapshot;
+    const struct request *request;
+    const char *root;
+};
+
+/*
+ * The main function of a child process, since /proc blocks on a process that hangs in a driver. It takes each process
+ * whose P_VISIBLE is unread, and each GPU whose F_MEMORY_HOLDERS is. The latter is announced with the row NO_ROW.
+ */
+void host_inspect(int socket, void *inspection);
+
+#define NO_ROW UINT_MAX

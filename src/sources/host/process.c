@@ -1,0 +1,171 @@
+#include "sources/host/process.h"
+
+#include <math.h>
+#include <pwd.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "sources/host/cgroup.h"
+
+#define PROCESS "%s/proc/%u"
+
+/* A process being described. */
+struct subject {
+    struct feed *feed;
+    struct place place;
+    const char *root;
+    unsigned pid;
+};
+
+bool process_status(const char *root, unsigned pid, struct process_status *status)
+{
+    enum {
+        STATE = 3,
+        PARENT = 4,
+        THREADS = 20,
+        STARTED = 22
+    };
+    char line[1024];
+    file_read(line, sizeof line, PROCESS "/stat", root, pid);
+    const char *open = strchr(line, '(');
+    char *close = strrchr(line, ')');
+    if (!open || close < open || !close[1])
+        return false;
+    snprintf(status->name, sizeof status->name, "%.*s", (int)(close - open - 1), open + 1);
+
+    const char *columns[STARTED + 1] = {0};
+    char *rest = close + 2;
+    for (int number = STATE; number <= STARTED; number++)
+        if (!(columns[number] = text_next(&rest, " ")))
+            return false;
+    status->state = columns[STATE][0];
+    status->parent = (pid_t)strtol(columns[PARENT], NULL, 10);
+    status->threads = strtol(columns[THREADS], NULL, 10);
+    status->started = strtoull(columns[STARTED], NULL, 10);
+    return true;
+}
+
+enum holding process_holds(const char *root, unsigned pid, const char *node)
+{
+    AUTO_CLOSEDIR DIR *descriptors = directory_open(PROCESS "/fd", root, pid);
+    bool could_read = false;
+    for (const char *name; (name = directory_next(descriptors));) {
+        char target[64];
+        could_read |= file_read_link(target, sizeof target, PROCESS "/fd/%s", root, pid, name);
+        if (node ? text_equal(target, node) : text_starts_with(target, "/dev/nvidia") || text_equal(target, "/dev/dxg"))
+            return HOLDS;
+    }
+    return could_read ? DOES_NOT_HOLD : CANNOT_TELL;
+}
+
+/* The kernel gives its first PID namespace a fixed number. There, every id that a driver reports is a local one. */
+static bool is_in_first_pid_namespace(const char *root)
+{
+    char name[32];
+    file_read_link(name, sizeof name, "%s/proc/self/ns/pid", root);
+    return text_equal(name, "pid:[4026531836]");
+}
+
+static void send(const struct subject *subject, enum field_id id, struct value value)
+{
+    feed_value(subject->feed, subject->place, id, value);
+}
+
+static void send_user(const struct subject *subject)
+{
+    char status[4096];
+    file_read(status, sizeof status, PROCESS "/status", subject->root, subject->pid);
+    const char *line = strstr(status, "\nUid:");
+    if (!line)
+        return;
+    uid_t uid = (uid_t)strtoul(line + strlen("\nUid:"), NULL, 10);
+    AUTO_FREE char *number = text_format("%u", uid);
+    const struct passwd *account = getpwuid(uid);
+    send(subject, P_UID, value_number(uid));
+    send(subject, P_USER, value_text(account ? account->pw_name : number));
+}
+
+static void send_command(const struct subject *subject, bool as_name_too)
+{
+    char command[VALUE_TEXT_SIZE];
+    ssize_t length = file_read(command, sizeof command, PROCESS "/cmdline", subject->root, subject->pid);
+    if (length <= 0)
+        return;
+    if (as_name_too)
+        send(subject, P_NAME, value_text(command));
+    for (ssize_t i = 0; i < length; i++)
+        if (!command[i])
+            command[i] = ' ';
+    send(subject, P_COMMAND, value_text(text_trim(command)));
+}
+
+static void send_elapsed(const struct subject *subject)
+{
+    char uptime[64];
+    struct process_status status;
+    if (file_read(uptime, sizeof uptime, "%s/proc/uptime", subject->root) > 0 &&
+        process_status(subject->root, subject->pid, &status)) {
+        double started = (double)status.started / (double)sysconf(_SC_CLK_TCK);
+        send(subject, P_ELAPSED, value_number(floor(fmax(strtod(uptime, NULL) - started, 0))));
+    }
+}
+
+/* For sites where Slurm makes no cgroups, or does not name them by job id. */
+static bool job_in_environment(const struct subject *subject, unsigned *job)
+{
+    enum {
+        LARGEST_ENVIRONMENT = 256 * 1024
+    };
+    static const char VARIABLE[] = "SLURM_JOB_ID=";
+    AUTO_FREE char *environment = allocate_zeroed(LARGEST_ENVIRONMENT, 1);
+    ssize_t length = file_read(environment, LARGEST_ENVIRONMENT, PROCESS "/environ", subject->root, subject->pid);
+    for (const char *entry = environment; entry - environment < length; entry += strlen(entry) + 1)
+        if (text_starts_with(entry, VARIABLE))
+            return text_to_unsigned(entry + strlen(VARIABLE), UINT_MAX, job);
+    return false;
+}
+
+static void send_workload(const struct subject *subject)
+{
+    char cgroups[8192];
+    file_read(cgroups, sizeof cgroups, PROCESS "/cgroup", subject->root, subject->pid);
+    struct workload workload = cgroup_workload(cgroups);
+    if (*workload.container)
+        send(subject, P_CONTAINER, value_text(workload.container));
+    if (*workload.pod)
+        send(subject, P_POD, value_text(workload.pod));
+    if (workload.job || job_in_environment(subject, &workload.job))
+        send(subject, P_JOB, value_number(workload.job));
+}
+
+void process_describe(struct feed *feed, struct place place, const struct record *process,
+                      const struct request *request, const char *root)
+{
+    struct subject subject = {feed, place, root, (unsigned)record_number(process, P_ID)};
+    AUTO_FREE char *call = text_format("reading /proc/%u", subject.pid);
+    feed_announce(feed, place, call, CALL_ALONE);
+
+    bool exists = file_exists(PROCESS, root, subject.pid);
+    enum holding holding = exists ? process_holds(root, subject.pid, NULL) : DOES_NOT_HOLD;
+    bool is_same = holding == HOLDS || (holding == CANNOT_TELL && is_in_first_pid_namespace(root));
+    if (exists && !is_same) /* the driver's library took its name from this stranger */
+        send(&subject, P_NAME, value_missing(STATUS_NOT_FOUND));
+    send(&subject, P_VISIBLE, value_number(is_same));
+    if (!is_same)
+        return;
+
+    feed_announce(feed, place, call, CALL_ALONE);
+    bool lacks_name = request_has(request, P_NAME) && !record_has(process, P_NAME);
+    if (request_has(request, P_COMMAND) || lacks_name)
+        send_command(&subject, lacks_name);
+    if (request_has(request, P_ELAPSED))
+        send_elapsed(&subject);
+    if (request_has_range(request, P_CONTAINER, P_JOB))
+        send_workload(&subject);
+    if (request_has_range(request, P_USER, P_UID)) {
+        feed_announce(feed, place, "looking up a user", CALL_ALONE);
+        send_user(&subject);
+    }
+}

@@ -1,0 +1,30 @@
+/* One process, from /proc. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "sources/job.h"
+
+struct process_status {
+    char name[64];
+    char state;
+    pid_t parent;
+    long threads;
+    unsigned long long started; /* in clock ticks since boot; with the id, it names one process for good */
+};
+
+/* Does not block on a hung process. */
+bool process_status(const char *root, unsigned pid, struct process_status *status);
+
+enum holding {
+    HOLDS,
+    DOES_NOT_HOLD,
+    CANNOT_TELL
+};
+
+/* Whether the process has the device node open; with NULL, any GPU's. */
+enum holding process_holds(const char *root, unsigned pid, const char *node);
+
+/* Sends P_VISIBLE, and the requested details if the id is shown to mean the same process here as in the driver. */
+void process_describe(struct feed *feed, struct place place, const struct record *process,
+                      const struct request *request, const char *root);

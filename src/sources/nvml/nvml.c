@@ -1,0 +1,159 @@
+#include "sources/nvml/nvml.h"
+
+#include <sys/socket.h>
+
+#include "base/memory.h"
+#include "sources/nvml/convert.h"
+#include "sources/nvml/readers.h"
+
+static const struct binding HOST_BINDINGS[] = {
+    CALL("nvmlSystemGetDriverVersion", "pn", OUTPUT(H_DRIVER_VERSION, C_TEXT)),
+    CALL("nvmlSystemGetNVMLVersion", "pn", OUTPUT(H_LIBRARY_VERSION, C_TEXT)),
+    CALL("nvmlSystemGetCudaDriverVersion_v2", "p", OUTPUT(H_CUDA_VERSION, .convert = as_cuda_version)),
+    CALL("nvmlSystemGetCudaDriverVersion", "p", OUTPUT(H_CUDA_VERSION, .convert = as_cuda_version)),
+    CALL("nvmlUnitGetCount", "p", OUTPUT(H_UNIT_COUNT)),
+    {0},
+};
+
+/* What is requested, less the fixed facts that an earlier job has dealt with. */
+static struct request still_needed(struct record *record, const struct request *request)
+{
+    struct request pending = *request;
+    record_forget_changing(record);
+    FOR_EACH_FIELD (id, record->kind)
+        if (record_status(record, id) != STATUS_UNREAD)
+            request_remove(&pending, id);
+    for (enum kind kind = KIND_FIRST_LIST; kind < KIND_COUNT; kind++)
+        if (record_list(record, kind)->status != STATUS_UNREAD)
+            FOR_EACH_FIELD (id, kind)
+                request_remove(&pending, id);
+    return pending;
+}
+
+static void remember_unsupported(const struct target *target, const struct request *request)
+{
+    FOR_EACH_FIELD (id, target->record->kind)
+        if (request_has(request, id) && record_status(target->record, id) == STATUS_UNREAD)
+            record_set(target->record, id, value_missing(STATUS_UNSUPPORTED));
+}
+
+static void read_host(struct nvml *nvml, const struct request *request)
+{
+    struct target host = {nvml, .place = {NO_DEVICE}, .record = &nvml->host,
+                          .pending = still_needed(&nvml->host, request)};
+    bindings_read(&host, HOST_BINDINGS);
+    read_excluded_devices(&host);
+    remember_unsupported(&host, request);
+}
+
+static const char *remedy_for_closed_gpu(unsigned code)
+{
+    switch (code) {
+    case NVML_ERROR_NO_PERMISSION:
+    case NVML_ERROR_OPERATING_SYSTEM:
+        return "check the permissions of /dev/nvidia*, and which GPUs this container or job was given";
+    case NVML_ERROR_INSUFFICIENT_POWER:
+        return "check the card's power cables";
+    case NVML_ERROR_RESET_REQUIRED:
+        return "stop its jobs and reset it, or reboot";
+    default:
+        return "look for Xid errors in the kernel log; a GPU that fell off the bus needs a reboot or a power cycle";
+    }
+}
+
+static struct fault open_gpu(struct nvml *nvml, unsigned index, struct target *target)
+{
+    *target = (struct target){nvml, .place = {(int)index}};
+    if (index >= nvml->gpu_count)
+        return nvml_fault(nvml, NVML_ERROR_GPU_IS_LOST, "the driver no longer lists it: ");
+
+    struct nvml_gpu *gpu = target->gpu = &nvml->gpus[index];
+    gpu->failing_seconds = 0;
+    unsigned code = gpu->handle ? NVML_SUCCESS : NVML(target, nvmlDeviceGetHandleByIndex_v2, index, &gpu->handle);
+    if (code != NVML_SUCCESS) {
+        gpu->handle = NULL;
+        struct fault fault = nvml_fault(nvml, code, "it cannot be opened: ");
+        if (fault.status != STATUS_NO_PERMISSION && !STATUS_WORDS[fault.status].is_failure)
+            fault.status = STATUS_ERROR;
+        advise(&fault.error, "%s", remedy_for_closed_gpu(code));
+        return fault;
+    }
+    if (!gpu->record.values)
+        gpu->record = record_new(KIND_GPU);
+    target->handle = gpu->handle;
+    target->record = &gpu->record;
+    return (struct fault){0};
+}
+
+static void read_inforom_checksum(struct target *gpu)
+{
+    if (!target_wants(gpu, F_INFOROM_CHECKSUM))
+        return;
+    unsigned code = NVML(gpu, nvmlDeviceValidateInforom, gpu->handle);
+    bool was_checked = code == NVML_SUCCESS || code == NVML_ERROR_CORRUPTED_INFOROM;
+    target_put(gpu, F_INFOROM_CHECKSUM,
+               was_checked ? value_text(code ? "corrupted" : "valid") : value_missing(nvml_status(code)));
+}
+
+static void read_gpu(struct target *gpu, const struct request *request)
+{
+    gpu->pending = still_needed(gpu->record, request);
+    bindings_read(gpu, GPU_BINDINGS);
+    start_intervals(gpu);
+    read_inforom_checksum(gpu);
+    read_sample_histories(gpu);
+    read_retired_pages(gpu);
+    read_supported_clocks(gpu);
+    read_accounted_processes(gpu);
+    read_links(gpu);
+    read_instances(gpu);
+    read_processes(gpu);
+    remember_unsupported(gpu, request);
+}
+
+static void read_job(struct nvml *nvml, const struct job *job)
+{
+    read_host(nvml, &job->request);
+    AUTO_FREE struct target *waiting = allocate_zeroed(job->device_count, sizeof *waiting);
+    unsigned waiting_count = 0;
+    for (unsigned i = 0; i < job->device_count; i++) {
+        struct target *gpu = &waiting[waiting_count];
+        struct fault fault = open_gpu(nvml, job->devices[i], gpu);
+        if (fault.error.code)
+            feed_fault(&nvml->feed, gpu->place.device, &fault);
+        else
+            read_gpu(gpu, &job->request);
+        if (!fault.error.code && wants_intervals(&job->request))
+            waiting_count++;
+        else
+            feed_device_finished(&nvml->feed, gpu->place.device);
+    }
+    finish_intervals(waiting, waiting_count, job->one_call_at_a_time);
+}
+
+static void apply_job(struct nvml *nvml, const struct job *job)
+{
+    struct target gpu;
+    struct fault fault = open_gpu(nvml, job->devices[0], &gpu);
+    if (!fault.error.code)
+        fault = apply_setting(&gpu, job->setting);
+    feed_fault(&nvml->feed, NO_DEVICE, &fault);
+}
+
+void nvml_serve(int socket, void *source_options)
+{
+    struct nvml nvml = {source_options, {socket}, .host = record_new(KIND_HOST)};
+    struct fault start_fault = {0};
+    bool has_started = nvml_start(&nvml, &start_fault);
+
+    /* There is no nvmlShutdown(): exiting releases the same, and is one call fewer that could hang. */
+    for (struct job job; recv(socket, &job, sizeof job, MSG_WAITALL) == sizeof job;) {
+        if (!has_started)
+            feed_fault(&nvml.feed, NO_DEVICE, &start_fault);
+        else if (job.kind == JOB_READ)
+            read_job(&nvml, &job);
+        else
+            apply_job(&nvml, &job);
+        feed_job_finished(&nvml.feed);
+    }
+}

@@ -1,0 +1,104 @@
+/* The loaded library, and the one way to call it: announced to the parent, and charged to a GPU. */
+#pragma once
+
+#include "sources/job.h"
+#include "sources/nvml/abi.h"
+
+enum {
+    NVML_TEXT_SIZE = 96 /* the longest name or version */
+};
+
+struct violation_counter {
+    struct nvml_violation last;
+    double read_at;
+    unsigned code;
+};
+
+struct nvml_gpu {
+    nvml_device handle;
+    struct record record;   /* what has been sent, so that fixed facts are read once */
+    double failing_seconds; /* spent on failed calls in this job */
+    struct violation_counter violations[2];
+    uint64_t loads_read_at_us;
+};
+
+struct nvml {
+    const struct source_options *options;
+    struct feed feed;
+    void *library;
+    struct record host;
+    struct nvml_gpu *gpus;
+    unsigned gpu_count;
+    char driver_version[NVML_TEXT_SIZE]; /* empty until needed */
+};
+
+/* Something to read: the host, a GPU, or a row of one of their lists. */
+struct target {
+    struct nvml *nvml;
+    struct nvml_gpu *gpu; /* NULL for the host */
+    nvml_device handle;   /* the GPU's or a MIG instance's */
+    unsigned item;        /* a row's link number, pid or position */
+    struct place place;
+    struct record *record; /* keeps what is sent, unless NULL */
+    struct request pending;
+
+    void *function;
+    double called_at;
+};
+
+/* Calls a function that is declared in abi.h, or another of the same type, and gives its code. */
+#define NVML(target, name, ...) NVML_LIKE(target, name, #name, __VA_ARGS__)
+#define NVML_LIKE(target, type, symbol, ...)                                                                           \
+    (nvml_enter(target, symbol) ? nvml_leave(target, ((__typeof__(type) *)(target)->function)(__VA_ARGS__))            \
+                                : nvml_refusal(target))
+
+bool nvml_enter(struct target *target, const char *symbol);
+unsigned nvml_leave(struct target *target, unsigned code);
+unsigned nvml_refusal(const struct target *target);
+
+/*
+ * Calls a function whose parameters are spelt out by a shape, a letter each:
+ *   d  the target's handle      i  the target's item       u  the next of `inputs`
+ *   p  the next 8 bytes of `out`, or all of it if there is one p         n  NVML_TEXT_SIZE
+ */
+unsigned nvml_call_shaped(struct target *target, const char *symbol, const char *shape, const unsigned *inputs,
+                          void *out);
+
+/* Sends a value, and takes its field off the pending ones unless another call might do better. */
+void target_put(struct target *target, enum field_id id, struct value value);
+
+/* The target for the next row of one of the owner's lists. Rows are numbered by `count`. */
+struct target target_row(const struct target *owner, unsigned *count);
+
+void target_open_list(struct target *target, enum kind kind);
+void target_close_list(struct target *target, enum kind kind, enum status status);
+
+static inline bool target_wants(const struct target *target, enum field_id id)
+{
+    return request_has(&target->pending, id);
+}
+
+enum status nvml_status(unsigned code);
+const char *nvml_words(const struct nvml *nvml, unsigned code);
+
+/* A fault that reads "`prefix`the library's words for the code". */
+struct fault nvml_fault(const struct nvml *nvml, unsigned code, const char *prefix);
+
+double nvml_to_number(unsigned type, union nvml_number number);
+
+/* Fetches a list that may grow between calls: `while (nvml_list_again(&list)) list.code = NVML(...)`. */
+struct nvml_list {
+    size_t item_size;
+    void *items;
+    unsigned count, capacity, attempts, code;
+};
+
+#define NVML_LIST(name, size) __attribute__((cleanup(nvml_list_free))) struct nvml_list name = {.item_size = (size)}
+
+enum {
+    NVML_UNWRITTEN = 0xA5 /* every byte of a list before the call */
+};
+
+/* Once it returns false, `count` is within `capacity`, and is 0 unless the call succeeded. */
+bool nvml_list_again(struct nvml_list *list);
+void nvml_list_free(struct nvml_list *list);
