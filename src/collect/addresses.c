@@ -1,0 +1,50 @@
+#include "collect/addresses.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "sources/pci/pci.h"
+
+static bool is_claimed(const struct snapshot *machine, const char *address)
+{
+    FOR_EACH_DEVICE (device, machine)
+        if (text_equal(record_text(&device->record, F_BUS_ID), address))
+            return true;
+    return false;
+}
+
+static bool has_nameless_fault(const struct snapshot *snapshot)
+{
+    FOR_EACH_DEVICE (device, snapshot)
+        if (device_is_faulty(device) && !record_has(&device->record, F_BUS_ID))
+            return true;
+    return false;
+}
+
+void find_addresses_of_faulty(struct driver *nvidia, const struct snapshot *among)
+{
+    if (!has_nameless_fault(among))
+        return;
+    AUTO_FREE struct pci_gpus *bus = allocate_zeroed(1, sizeof *bus);
+    pci_find_gpus(nvidia->options->root, PCI_VENDOR_NVIDIA, bus);
+    if (!bus->count)
+        return;
+    struct request addresses = {0};
+    request_add(&addresses, F_BUS_ID);
+    driver_read(nvidia, nvidia->machine, &addresses);
+
+    size_t unclaimed = 0;
+    for (size_t i = 0; i < bus->count; i++)
+        if (!is_claimed(nvidia->machine, bus->items[i].address.text) &&
+            (!*bus->items[i].driver || text_equal(bus->items[i].driver, "nvidia")))
+            bus->items[unclaimed++] = bus->items[i];
+    size_t nameless = 0;
+    FOR_EACH_DEVICE (device, nvidia->machine)
+        nameless += !record_has(&device->record, F_BUS_ID);
+    if (nameless != unclaimed)
+        return;
+
+    const struct pci_gpu *next = bus->items;
+    FOR_EACH_DEVICE (device, nvidia->machine)
+        if (!record_has(&device->record, F_BUS_ID))
+            record_set(&device->record, F_BUS_ID, value_text(next++->address.text));
+}

@@ -1,0 +1,24 @@
+/* Gives commands their snapshots: runs the sources that a request needs, on this machine or on a saved one. */
+#pragma once
+
+#include "sources/job.h"
+
+struct collector_options {
+    struct source_options source;
+    const char *from; /* a saved machine, or NULL for this one */
+    const char *ids;  /* as -i takes them, or NULL for all devices */
+};
+
+/* Starts the drivers or loads the file, and chooses the devices. Returns NULL on failure. */
+struct collector *collector_open(const struct collector_options *options, struct error *error);
+
+/* The chosen devices. The collector owns the snapshot, and each reading renews it. */
+const struct snapshot *collector_snapshot(const struct collector *collector);
+
+/* Afterwards every requested field has a value or a reason. Fixed facts are read only the first time. */
+void collector_read(struct collector *collector, const struct request *request);
+
+/* The fault's code is EXIT_OK on success. */
+struct fault collector_apply(struct collector *collector, const struct device *device, struct setting setting);
+
+void collector_close(struct collector *collector);

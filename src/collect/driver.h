@@ -1,0 +1,26 @@
+/* Keeps a driver's source running in a child process, so that a GPU that hangs or crashes costs only its own values. */
+#pragma once
+
+#include "base/child.h"
+#include "collect/quarantine.h"
+#include "sources/job.h"
+
+struct driver {
+    child_main *serve;
+    const struct source_options *options;
+    struct quarantine *quarantine;
+    struct snapshot *machine; /* where its devices are, each at its index */
+    struct child child;
+    bool last_setting_hung;
+};
+
+/* Starts the driver, and adds its devices to the machine. */
+bool driver_start(struct driver *driver, struct error *error);
+
+/* Reads the machine's devices that are in `chosen` and have no fault. Those that fail get one. */
+void driver_read(struct driver *driver, const struct snapshot *chosen, const struct request *request);
+
+/* Tries once. The fault's code is EXIT_OK on success. */
+struct fault driver_apply(struct driver *driver, const struct device *device, struct setting setting);
+
+void driver_stop(struct driver *driver);

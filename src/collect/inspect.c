@@ -1,0 +1,74 @@
+#include "collect/inspect.h"
+
+#include "collect/worker.h"
+#include "sources/host/host.h"
+
+enum {
+    MOST_ATTEMPTS = 2
+};
+
+static const double EXIT_SECONDS = 1;
+static const struct subject THE_SEARCH = {SUBJECT_PROCESS, NO_ROW};
+
+static struct subject subject_of(const struct record *process)
+{
+    return (struct subject){SUBJECT_PROCESS, (unsigned)record_number(process, P_ID)};
+}
+
+/* A name that could not be checked may be a stranger's. */
+static void give_up_on(struct record *process, enum status status)
+{
+    if (!record_flag(process, P_VISIBLE))
+        record_set(process, P_NAME, value_missing(status));
+    for (enum field_id id = P_VISIBLE; id <= P_JOB; id++)
+        if (record_status(process, id) == STATUS_UNREAD)
+            record_set(process, id, value_missing(status));
+}
+
+/* Gives up on whatever is in quarantine; or with NULL, on all that is left. */
+static void give_up(struct snapshot *snapshot, struct quarantine *quarantine)
+{
+    FOR_EACH_DEVICE (device, snapshot) {
+        FOR_EACH_ROW (process, record_list(&device->record, KIND_PROCESS))
+            if (quarantine ? quarantine_find(quarantine, subject_of(process)) != NULL
+                           : record_status(process, P_VISIBLE) == STATUS_UNREAD)
+                give_up_on(process, STATUS_TIMED_OUT);
+        if (record_status(&device->record, F_MEMORY_HOLDERS) == STATUS_UNREAD &&
+            (!quarantine || quarantine_find(quarantine, THE_SEARCH)))
+            record_set(&device->record, F_MEMORY_HOLDERS, value_missing(STATUS_NOT_FOUND));
+    }
+}
+
+static void blame(const struct snapshot *snapshot, const struct outcome *outcome, const struct source_options *options,
+                  struct quarantine *quarantine)
+{
+    struct place place = outcome->progress.place;
+    if (place.device == NO_DEVICE)
+        return;
+    const struct list *processes = record_list(&snapshot->devices[place.device]->record, KIND_PROCESS);
+    struct fault fault = outcome_fault(outcome, options);
+    quarantine_add(quarantine, place.row < processes->count ? subject_of(&processes->rows[place.row]) : THE_SEARCH,
+                   outcome->stuck, &fault);
+}
+
+void inspect_processes(struct snapshot *snapshot, const struct request *request, const struct source_options *options,
+                       struct quarantine *quarantine)
+{
+    for (int attempt = 0; host_needs_inspection(snapshot, request); attempt++) {
+        give_up(snapshot, quarantine);
+        struct child child;
+        struct error error;
+        struct inspection inspection = {snapshot, request, options->root};
+        if (attempt == MOST_ATTEMPTS || !child_start(&child, host_inspect, &inspection, &error)) {
+            give_up(snapshot, NULL);
+            return;
+        }
+        struct outcome outcome;
+        worker_await(&child, options, snapshot, &outcome);
+        child_end(&child, EXIT_SECONDS);
+        if (outcome.ending != WORK_FINISHED) {
+            blame(snapshot, &outcome, options, quarantine);
+            give_up(snapshot, quarantine);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+/* Adds what /proc knows to the processes that the drivers listed. A process that blocks costs only its own details. */
+#pragma once
+
+#include "collect/quarantine.h"
+#include "sources/job.h"
+
+void inspect_processes(struct snapshot *snapshot, const struct request *request, const struct source_options *options,
+                       struct quarantine *quarantine);

@@ -1,0 +1,24 @@
+/* A source in a child process, watched by a deadline for each call that it announces. */
+#pragma once
+
+#include "base/child.h"
+#include "sources/job.h"
+
+enum ending {
+    WORK_FINISHED,
+    WORK_HUNG,
+    WORK_CRASHED
+};
+
+struct outcome {
+    enum ending ending;
+    struct progress progress;
+    pid_t stuck; /* the child, if it outlived SIGKILL */
+};
+
+/* Applies the child's feed to the snapshot until its job ends. A child that hangs or crashes is ended. */
+void worker_await(struct child *child, const struct source_options *options, struct snapshot *snapshot,
+                  struct outcome *outcome);
+
+/* Describes a hang or a crash. */
+struct fault outcome_fault(const struct outcome *outcome, const struct source_options *options);
