@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.16)
+project(anysmi VERSION 0.1.0 LANGUAGES C)
+
+option(ANYSMI_TESTS "Build the unit tests and the stand-in driver library" OFF)
+option(ANYSMI_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(ANYSMI_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong") # assertions stay on
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE ANYSMI_VERSION="${PROJECT_VERSION}")
+# Rows of tables leave out the members that they do not need.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(ANYSMI_WERROR)
+    add_compile_options(-Werror)
+endif()
+
+# Libraries are linked statically and glibc dynamically: the one file runs anywhere, and can still load a driver.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
+find_package(Threads REQUIRED)
+foreach(library jansson expat z)
+    find_library(ARCHIVE_${library} lib${library}.a)
+    if(NOT ARCHIVE_${library})
+        message(FATAL_ERROR "lib${library}.a is missing; ./dev build installs what the build needs")
+    endif()
+    list(APPEND archives ${ARCHIVE_${library}})
+endforeach()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER sources EXCLUDE REGEX "src/cli/main.c$")
+add_library(core STATIC ${sources})
+target_include_directories(core PUBLIC src)
+target_link_libraries(core PUBLIC ${archives} Threads::Threads ${CMAKE_DL_LIBS} m)
+if(ANYSMI_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+    target_compile_options(core PUBLIC ${sanitizers} -fno-omit-frame-pointer)
+    target_link_options(core PUBLIC ${sanitizers})
+endif()
+
+add_executable(anysmi src/cli/main.c)
+target_link_libraries(anysmi PRIVATE core)
+target_link_options(anysmi PRIVATE -Wl,-z,relro,-z,now -Wl,--as-needed)
+install(TARGETS anysmi)
+
+if(ANYSMI_TESTS)
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+/* Making changes that have all been checked, or showing what they would be. */
+#pragma once
+
+#include "cli/session.h"
+
+struct change {
+    const struct device *device;
+    struct setting setting;
+    char action[120];   /* such as "set the power limit to 500.00 W" */
+    char before[120];   /* the value now, or empty if it cannot be read */
+    const char *remark; /* said after success, or NULL */
+    bool is_needless;
+    bool is_impossible; /* the GPU is broken, and that has been reported */
+};
+
+struct changes {
+    struct change *items;
+    size_t count, capacity;
+    bool is_dry_run;
+    bool fails_on_warning;
+
+    /* Writes the line for a change that was made, in place of the usual one and of "All done." */
+    void (*write_done)(FILE *out, const struct change *change, bool is_first_of_gpu);
+};
+
+/* Opens a session for changing GPUs, which a saved machine does not allow. */
+bool changes_open(struct session *session, struct invocation *invocation, const char *ids, const char *path);
+
+struct change *changes_add(struct changes *changes, const struct device *device, struct setting setting);
+
+/* Returns the exit code. It stops at the first refusal of permission, since the rest would be refused too. */
+int changes_run(struct session *session, const struct changes *changes);

@@ -1,0 +1,47 @@
+/* A command parses its options, asks for a snapshot, prints, and chooses the exit code. */
+#pragma once
+
+#include "cli/options.h"
+#include "collect/collector.h"
+
+enum {
+    MOST_OPTIONS = 32
+};
+
+/* What every command is given. */
+struct invocation {
+    bool is_nvidia_smi;
+    bool wants_json;
+    struct collector_options machine;
+    const char *values[MOST_OPTIONS]; /* of the command's own options */
+};
+
+struct command {
+    const char *name; /* NULL for the two that their options alone select */
+    const char *summary;
+    struct option_table options;
+
+    /* Reports its own failures, and returns the exit code. */
+    int (*run)(struct invocation *invocation);
+};
+
+extern const struct command SHOW_COMMAND, SETTINGS_COMMAND, DMON_COMMAND, PMON_COMMAND, NVLINK_COMMAND;
+
+/* Whether the argument is one of the settings that make SETTINGS_COMMAND the command. */
+bool is_setting(const char *argument);
+
+/* messages.c: these write to stderr, with all text made printable. */
+void warn(const char *format, ...) PRINTF_LIKE(1);
+int report(const struct error *error); /* returns the error's code */
+int report_for_gpu(const struct device *device, const struct error *error);
+
+/* handover.c: replaces this process with the real nvidia-smi, if PATH has one. */
+void hand_over(char **arguments);
+
+/* nvidia-smi's options, outside its commands, that anysmi does not have. */
+#define FOREIGN_OPTIONS                                                                                                \
+    "-r|--gpu-reset|--gom|-vm|--virt-mode|-m|--mode|-lmci|--lock-memory-clocks-info|-lmcd|"                            \
+    "--lock-memory-clocks-deferred|-rmcd|--reset-memory-clocks-deferred|-svfd|--set-vf-derate|-gvfd|"                  \
+    "--get-vf-derate-info|-sc|--scope|-cc|--cuda-clocks|--auto-boost-default|--auto-boost-permission|-gtt|"            \
+    "--gpu-target-temp|-den|--dram-encryption|--set-hostname|--get-hostname|-t|--toggle-led|--debug|--dtd|-col|"       \
+    "--columns|--show-all-processes|-dm|--driver-model|-fdm|--force-driver-model"

@@ -1,0 +1,100 @@
+/* dmon and pmon. */
+#include "format/monitor.h"
+
+#include "base/text.h"
+#include "cli/session.h"
+
+enum {
+    ID,
+    DELAY,
+    COUNT,
+    SELECT,
+    STAMPS,
+    FILENAME,
+    FORMAT,
+    OPTION_COUNT
+};
+
+#define SHARED_OPTIONS                                                                                                 \
+    [ID] = {ID_OPTION}, [DELAY] = {"-d|--delay", "SECONDS", "Time between samples (1)"},                               \
+    [COUNT] = {"-c|--count", "N", "Stop after N samples"},                                                             \
+    [STAMPS] = {"-o|--options", "LETTERS", "Start each line with D the date, T the time"}, [FILENAME] = {FILE_OPTION}, \
+    [FORMAT] = {"--format", "WORDS", "csv, noheader, nounit"}
+
+static const struct option DMON_OPTIONS[OPTION_COUNT] = {
+    SHARED_OPTIONS,
+    [SELECT] = {"-s|--select", "LETTERS",
+                "p power and heat, u load, c clocks, v violations,\nm memory, e errors, t PCIe throughput (puc)"},
+};
+
+static const struct option PMON_OPTIONS[OPTION_COUNT] = {
+    SHARED_OPTIONS,
+    [SELECT] = {"-s|--select", "LETTERS", "u load, m memory (u)"},
+};
+
+static bool parse_stamps(const char *letters, struct monitor *monitor, struct error *error)
+{
+    monitor->has_date = strpbrk(letters, "Dd");
+    monitor->has_time = strpbrk(letters, "Tt");
+    return !letters[strspn(letters, "DTdt, ")] ||
+           fail(error, EXIT_USAGE, "-o takes the letters D and T, not \"%.100s\"", letters);
+}
+
+static bool parse_format(const char *words, struct monitor *monitor, struct error *error)
+{
+    static const char *const WORDS[] = {"csv", "noheader", "nounit|nounits", NULL};
+    unsigned given = 0;
+    bool is_valid = parse_words("--format", words, WORDS, &given, error);
+    monitor->is_csv = given & 1 << 0;
+    monitor->omits_header = given & 1 << 1;
+    monitor->omits_units = given & 1 << 2;
+    return is_valid;
+}
+
+static bool parse_count(const char *text, unsigned *count, struct error *error)
+{
+    return (text_to_unsigned(text, UINT_MAX, count) && *count) ||
+           fail(error, EXIT_USAGE, "-c takes a number above 0, not \"%.100s\"", text);
+}
+
+static void write_sample(struct session *session, void *monitor)
+{
+    monitor_write(session->out, monitor, session->snapshot);
+}
+
+static int run(struct invocation *invocation, struct monitor *monitor, const char *usual_letters)
+{
+    const char **values = invocation->values;
+    struct schedule schedule = {.interval = 1};
+    struct error error;
+    if (!monitor_select(monitor, values[SELECT] ? values[SELECT] : usual_letters, &error) ||
+        (values[STAMPS] && !parse_stamps(values[STAMPS], monitor, &error)) ||
+        (values[FORMAT] && !parse_format(values[FORMAT], monitor, &error)) ||
+        (values[COUNT] && !parse_count(values[COUNT], &schedule.count, &error)) ||
+        (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &schedule.interval, &error)))
+        return report(&error);
+
+    SESSION(session);
+    if (!session_open(&session, invocation, values[ID], values[FILENAME], NEEDS_A_GPU))
+        return session.status;
+    struct view view = {.write = write_sample, .state = monitor, .hides_failures = true};
+    monitor_request(monitor, &view.request);
+    return session_show(&session, &view, schedule);
+}
+
+static int run_dmon(struct invocation *invocation)
+{
+    return run(invocation, &(struct monitor){.is_of_processes = false}, "puc");
+}
+
+static int run_pmon(struct invocation *invocation)
+{
+    return run(invocation, &(struct monitor){.is_of_processes = true}, "u");
+}
+
+const struct command DMON_COMMAND = {"dmon",
+                                     "Print a line for each GPU every second",
+                                     {DMON_OPTIONS, OPTION_COUNT, "--gpm-metrics|--gpm-options"},
+                                     run_dmon};
+const struct command PMON_COMMAND = {
+    "pmon", "Print a line for each process every second", {PMON_OPTIONS, OPTION_COUNT}, run_pmon};

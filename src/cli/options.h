@@ -1,0 +1,42 @@
+/* Options as nvidia-smi spells them: several letters after one dash, and a value after a blank or "=". */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "base/error.h"
+
+struct option {
+    const char *names; /* separated by "|" */
+    const char
+        *value; /* its name in the help; NULL if there is none; in brackets if it is a number that may be left out */
+    const char *help;
+};
+
+struct option_table {
+    const struct option *options;
+    size_t count;
+    const char *foreign; /* nvidia-smi's options that anysmi does not have */
+};
+
+/*
+ * Takes the table's options out of the arguments, up to "--", and leaves the rest. Sets values[i] for each option that
+ * is given: to its value, or to "".
+ */
+bool options_extract(const struct option_table *table, char **arguments, const char **values, struct error *error);
+
+/* Whether an argument is one of the "|"-separated names, with or without "=value". */
+bool option_is(const char *argument, const char *names);
+
+void options_write_help(FILE *out, const struct option_table *table);
+
+/* Parses a number of seconds, or of `unit` seconds, that must be above zero. */
+bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error);
+
+/* Parses a list of words, such as --format takes, into a bit for each of the `known` ones. */
+bool parse_words(const char *option, const char *text, const char *const *known, unsigned *bits, struct error *error);
+
+/* The members of options that several commands have. */
+#define ID_OPTION "-i|--id", "GPUS", "Only these: indexes, UUIDs, serials or bus ids"
+#define FILE_OPTION "-f|--filename", "FILE", "Write to this file"
+#define DRY_RUN_OPTION "--dry-run", NULL, "Show what would change, and change nothing"

@@ -1,0 +1,53 @@
+#include "cli/pacing.h"
+
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+
+static volatile sig_atomic_t is_holding, was_signalled, exit_status;
+
+/* A second signal is not held, for a reader that has stopped reading. */
+static void on_signal(int number)
+{
+    (void)number;
+    if (!is_holding || was_signalled)
+        _exit(exit_status);
+    was_signalled = true;
+}
+
+void pacing_catch_signals(void)
+{
+    struct sigaction action = {.sa_handler = on_signal};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+void pacing_hold_signals(void)
+{
+    is_holding = true;
+}
+
+bool pacing_wait(double *due, double interval, int output, int status)
+{
+    *due += interval * fmax(1, ceil((clock_steady() - *due) / interval));
+    sigset_t ending;
+    sigset_t usual;
+    sigemptyset(&ending);
+    sigaddset(&ending, SIGINT);
+    sigaddset(&ending, SIGTERM);
+    sigprocmask(SIG_BLOCK, &ending, &usual);
+
+    struct pollfd reader = {.fd = output}; /* with no events asked for, it reports only errors and hang-ups */
+    while (!was_signalled && !reader.revents && clock_steady() < *due) {
+        struct timespec left = clock_until(*due);
+        ppoll(&reader, 1, &left, &usual);
+    }
+    bool goes_on = !was_signalled && !reader.revents;
+    exit_status = status;
+    is_holding = false;
+    sigprocmask(SIG_SETMASK, &usual, NULL);
+    return goes_on;
+}

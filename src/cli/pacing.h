@@ -1,0 +1,16 @@
+/* The rhythm of a loop, and its end: at Ctrl-C or SIGTERM, but never in the middle of a sample's output. */
+#pragma once
+
+#include <stdbool.h>
+
+/* From here on, a signal ends the program at once, even while a driver hangs. */
+void pacing_catch_signals(void);
+
+/* Until the next wait, a signal is only noted. */
+void pacing_hold_signals(void);
+
+/*
+ * Sleeps until the next sample is due, skipping any that are already past. Returns false on a signal, or when the
+ * reader of `output` has gone. `status` is the exit code for a signal that arrives afterwards.
+ */
+bool pacing_wait(double *due, double interval, int output, int status);

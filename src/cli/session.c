@@ -1,0 +1,163 @@
+#include "cli/session.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "cli/pacing.h"
+#include "format/cell.h"
+#include "format/json.h"
+#include "sources/nvml/nvml.h"
+
+/* Scripts look for two of nvidia-smi's error lines on stdout. */
+static bool refuse(struct session *session, const struct error *error)
+{
+    bool is_script_line = text_starts_with(error->message, NVML_INIT_FAILED);
+    bool is_for_scripts = session->invocation->is_nvidia_smi && !session->invocation->wants_json;
+    if (is_for_scripts && (is_script_line || error->code == EXIT_NOT_FOUND)) {
+        puts(is_script_line ? cell_of_text(error->message).text : "No devices were found");
+        fflush(stdout);
+    }
+    if (is_for_scripts && is_script_line)
+        warn("%s", error->remedy);
+    else
+        report(error);
+    session->status = (int)error->code;
+    return false;
+}
+
+static void warn_of_partial_file(const struct session *session)
+{
+    double had = record_number(&session->snapshot->host, H_DEVICE_COUNT);
+    if (session->invocation->machine.from && !session->invocation->machine.ids &&
+        had > (double)session->snapshot->count)
+        warn("the file has only %zu of that machine's %.0f GPUs", session->snapshot->count, had);
+}
+
+bool session_open(struct session *session, struct invocation *invocation, const char *ids, const char *path,
+                  enum emptiness emptiness)
+{
+    struct error error = {0};
+    signal(SIGPIPE, SIG_IGN);
+    invocation->machine.ids = ids;
+    session->invocation = invocation;
+    if (!(session->collector = collector_open(&invocation->machine, &error)))
+        return refuse(session, &error);
+
+    session->snapshot = collector_snapshot(session->collector);
+    if (!session->snapshot->count && emptiness == NEEDS_A_GPU) {
+        fail(&error, EXIT_NOT_FOUND, "%s",
+             invocation->machine.from ? "the file has no GPU" : "the NVIDIA driver is running, and has no GPU");
+        if (!invocation->machine.from)
+            advise(&error,
+                   "look for NVRM lines in the kernel log, or check which GPUs this container or job was given");
+        return refuse(session, &error);
+    }
+    if (!(session->out = path ? fopen(path, "we") : stdout)) {
+        fail(&error, EXIT_OTHER, "cannot write %s: %s", path, strerror(errno));
+        return refuse(session, &error);
+    }
+    warn_of_partial_file(session);
+    return true;
+}
+
+void session_close(struct session *session)
+{
+    if (session->out && session->out != stdout)
+        fclose(session->out);
+    collector_close(session->collector);
+}
+
+void session_fail(struct session *session, int status)
+{
+    session->status = session->status ? session->status : status;
+}
+
+bool session_flush(struct session *session)
+{
+    if (fflush(session->out) == 0 && !ferror(session->out))
+        return true;
+    if (errno != EPIPE && errno != EINTR) {
+        warn("cannot write the output: %s", strerror(errno));
+        session_fail(session, EXIT_OTHER);
+    }
+    return false;
+}
+
+static bool is_news(struct session *session, const struct device *device, enum status failure)
+{
+    enum status before = session->known[device->index];
+    session->known[device->index] = failure;
+    return failure != before && failure != STATUS_OK;
+}
+
+void session_report_faults(struct session *session)
+{
+    const struct error *last = NULL;
+    FOR_EACH_DEVICE (device, session->snapshot) {
+        if (!device_is_faulty(device))
+            continue;
+        const struct error *error = &device->fault.error;
+        session_fail(session, (int)error->code);
+        if (!is_news(session, device, device->fault.status))
+            continue;
+        if (last && text_equal(last->message, error->message))
+            report_for_gpu(device, &(struct error){.message = "the same"});
+        else
+            report_for_gpu(device, last = error);
+    }
+}
+
+/* A list of processes that may not be read counts too, since no rows would pass for no processes. */
+static enum status hidden_failure(const struct device *device)
+{
+    enum status failure = device_failure(device);
+    for (enum kind kind = KIND_FIRST_LIST; kind < KIND_COUNT && failure == STATUS_OK; kind++) {
+        enum status status = record_list(&device->record, kind)->status;
+        if (STATUS_WORDS[status].is_failure || status == STATUS_NO_PERMISSION)
+            failure = status;
+    }
+    return failure;
+}
+
+static void report_hidden_failures(struct session *session, const struct view *view)
+{
+    FOR_EACH_DEVICE (device, session->snapshot) {
+        enum status failure =
+            view->hides_failures && !session->invocation->wants_json ? hidden_failure(device) : STATUS_OK;
+        if (!device_is_faulty(device) && is_news(session, device, failure))
+            warn("GPU %u: some readings failed: %s", device->index, STATUS_WORDS[failure].phrase);
+    }
+}
+
+static bool show_sample(struct session *session, const struct view *view, bool is_loop)
+{
+    if (session->invocation->wants_json)
+        json_write(session->out, json_of_snapshot(session->snapshot, &view->request, view->filter), is_loop);
+    else
+        view->write(session, view->state);
+    bool has_output = session_flush(session);
+    session_report_faults(session);
+    report_hidden_failures(session, view);
+    return has_output;
+}
+
+int session_show(struct session *session, const struct view *view, struct schedule schedule)
+{
+    bool is_loop = schedule.interval > 0;
+    if (!is_loop || session->invocation->machine.from)
+        schedule.count = 1;
+    if (schedule.count != 1)
+        pacing_catch_signals();
+
+    double due = clock_steady();
+    for (unsigned taken = 1;; taken++) {
+        collector_read(session->collector, &view->request);
+        pacing_hold_signals();
+        bool has_output = show_sample(session, view, is_loop);
+        if (!has_output || taken == schedule.count ||
+            !pacing_wait(&due, schedule.interval, fileno(session->out), session->status))
+            return session->status;
+    }
+}

@@ -1,0 +1,51 @@
+/* What commands share: opening the machine and the output, sampling in a loop, and reporting broken GPUs. */
+#pragma once
+
+#include "cli/command.h"
+#include "format/json.h"
+
+struct session {
+    const struct invocation *invocation;
+    struct collector *collector;
+    const struct snapshot *snapshot;
+    FILE *out;
+    int status;                     /* the exit code so far */
+    enum status known[MAX_DEVICES]; /* each GPU's failure as last reported, so that a loop does not repeat it */
+};
+
+#define SESSION(name) __attribute__((cleanup(session_close))) struct session name = {0}
+
+enum emptiness {
+    NEEDS_A_GPU,
+    MAY_BE_EMPTY
+};
+
+/* On failure it has reported the cause, and set the status. */
+bool session_open(struct session *session, struct invocation *invocation, const char *ids, const char *path,
+                  enum emptiness emptiness);
+void session_close(struct session *session);
+
+/* Keeps the first failure. */
+void session_fail(struct session *session, int status);
+
+/* Reports each GPU that could not be read, unless that is known already. */
+void session_report_faults(struct session *session);
+
+/* Returns false if the output is gone. A reader that has closed its pipe is no failure. */
+bool session_flush(struct session *session);
+
+struct view {
+    struct request request;
+    void (*write)(struct session *session, void *state); /* the text form */
+    void *state;
+    struct row_filter filter; /* for JSON */
+    bool hides_failures;      /* its text does not say why a value is missing, so stderr does */
+};
+
+struct schedule {
+    double interval; /* 0 for a single sample */
+    unsigned count;  /* 0 for no end */
+};
+
+/* Prints the view once or in a loop, and returns the exit code. */
+int session_show(struct session *session, const struct view *view, struct schedule schedule);

@@ -1,0 +1,184 @@
+/* Everything that only looks, without a command word: the tables, -L, -B, -q and --query-*. */
+#include <langinfo.h>
+#include <locale.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "cli/show_plan.h"
+#include "format/json.h"
+#include "format/listing.h"
+#include "format/overview.h"
+#include "format/summary.h"
+
+static struct screen screen_of(FILE *out)
+{
+    enum {
+        USUAL_COLUMNS = 80
+    };
+    if (!isatty(fileno(out)))
+        return (struct screen){USUAL_COLUMNS};
+    struct winsize size = {0};
+    ioctl(fileno(out), TIOCGWINSZ, &size);
+    const char *terminal = getenv("TERM");
+    const char *no_colour = getenv("NO_COLOR");
+    setlocale(LC_CTYPE, "");
+    bool has_unicode = text_equal(nl_langinfo(CODESET), "UTF-8");
+    setlocale(LC_CTYPE, "C");
+    return (struct screen){
+        .columns = size.ws_col ? size.ws_col : USUAL_COLUMNS,
+        .has_bars = true,
+        .has_colour = !(no_colour && *no_colour) && !(terminal && text_equal(terminal, "dumb")),
+        .has_unicode = has_unicode,
+    };
+}
+
+static void write_overview(struct session *session, void *state)
+{
+    struct plan *plan = state;
+    struct screen screen = screen_of(session->out);
+    fputs(plan->has_begun ? "\n" : "", session->out);
+    plan->has_begun = true;
+    overview_write(session->out, &screen, session->snapshot);
+}
+
+static void write_summary(struct session *session, void *state)
+{
+    (void)state;
+    summary_write(session->out, session->snapshot);
+    FOR_EACH_DEVICE (device, session->snapshot)
+        if (has_corrupt_inforom(device))
+            session_fail(session, EXIT_CORRUPT_INFOROM);
+}
+
+static void write_listing(struct session *session, void *state)
+{
+    (void)state;
+    listing_write(session->out, session->snapshot);
+    if (!session->snapshot->count)
+        warn("no devices found");
+}
+
+static void write_excluded(struct session *session, void *state)
+{
+    (void)state;
+    enum status status = record_list(&session->snapshot->host, KIND_EXCLUDED)->status;
+    excluded_write(session->out, session->snapshot);
+    if (status != STATUS_OK) {
+        warn("the excluded GPUs cannot be listed: %s", STATUS_WORDS[status].phrase);
+        session_fail(session, status_is_absent(status) ? EXIT_UNSUPPORTED : EXIT_OTHER);
+    }
+}
+
+static void write_report(struct session *session, void *state)
+{
+    report_write(session->out, &((const struct plan *)state)->report, session->snapshot);
+}
+
+static void write_query(struct session *session, void *state)
+{
+    struct plan *plan = state;
+    if (!plan->has_begun)
+        csv_write_header(session->out, &plan->query);
+    plan->has_begun = true;
+    csv_write_rows(session->out, &plan->query, session->snapshot);
+}
+
+static void write_versions(struct session *session, void *state)
+{
+    (void)state;
+    versions_write(session->out, session->snapshot);
+    fputs("anysmi version      : " ANYSMI_VERSION "\n", session->out);
+}
+
+static void view_report(struct session *session, const struct plan *plan, struct view *view)
+{
+    struct request architectures = {0};
+    request_add(&architectures, plan->report.is_of_units ? NO_FIELD : F_ARCHITECTURE);
+    collector_read(session->collector, &architectures);
+    report_request(&plan->report, session->snapshot, &view->request);
+    view->write = write_report;
+}
+
+static void view_table(const struct invocation *invocation, struct view *view)
+{
+    if (invocation->wants_json) {
+        for (enum kind kind = KIND_HOST; kind < KIND_COUNT; kind++)
+            request_add_kind(&view->request, kind);
+    } else if (invocation->is_nvidia_smi) {
+        summary_request(&view->request);
+        view->write = write_summary;
+        view->hides_failures = true;
+    } else {
+        overview_request(&view->request);
+        view->write = write_overview;
+    }
+}
+
+static void choose_view(struct session *session, struct plan *plan, struct view *view)
+{
+    switch (plan->subject) {
+    case LIST:
+        listing_request(&view->request);
+        view->write = write_listing;
+        break;
+    case EXCLUDED:
+        request_add_kind(&view->request, KIND_EXCLUDED);
+        view->write = write_excluded;
+        break;
+    case VERSION:
+        versions_request(&view->request);
+        view->write = write_versions;
+        break;
+    case REPORT:
+        view_report(session, plan, view);
+        break;
+    case OPTION_COUNT:
+        view_table(session->invocation, view);
+        break;
+    default:
+        query_request(&plan->query, &view->request);
+        view->write = write_query;
+        view->filter = (struct row_filter){query_shows, &plan->query};
+        view->hides_failures = plan->query.id == QUERY_COMPUTE_APPS || plan->query.id == QUERY_INSTANCES;
+    }
+}
+
+static void write_own_version(const struct invocation *invocation)
+{
+    if (!invocation->wants_json) {
+        puts("anysmi " ANYSMI_VERSION);
+        return;
+    }
+    json_t *document = json_document();
+    json_object_set_new(document, "version", json_string(ANYSMI_VERSION));
+    json_write(stdout, document, false);
+}
+
+static int run(struct invocation *invocation)
+{
+    struct error error;
+    struct plan plan = {0};
+    if (!make_plan(invocation, &plan, &error))
+        return report(&error);
+    if (plan.subject >= HELP_QUERY && plan.subject < VERSION) {
+        query_write_help(stdout, plan.subject - HELP_QUERY);
+        return EXIT_OK;
+    }
+    if (plan.subject == VERSION && !invocation->is_nvidia_smi) {
+        write_own_version(invocation);
+        return EXIT_OK;
+    }
+
+    SESSION(session);
+    bool may_be_empty =
+        plan.subject == LIST || plan.subject == EXCLUDED || plan.subject == VERSION || plan.report.is_of_units;
+    if (!session_open(&session, invocation, invocation->values[ID], invocation->values[FILENAME],
+                      may_be_empty ? MAY_BE_EMPTY : NEEDS_A_GPU))
+        return session.status;
+    struct view view = {.state = &plan};
+    choose_view(&session, &plan, &view);
+    return session_show(&session, &view, plan.schedule);
+}
+
+const struct command SHOW_COMMAND = {NULL, "Reading", {SHOW_OPTIONS, OPTION_COUNT, FOREIGN_OPTIONS}, run};

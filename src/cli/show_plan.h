@@ -1,0 +1,39 @@
+/* The options that only look, and what they come to. */
+#pragma once
+
+#include "cli/session.h"
+#include "format/query.h"
+#include "format/report.h"
+
+enum {
+    /* At most one of these says what to show. */
+    LIST,
+    EXCLUDED,
+    REPORT,
+    QUERY,
+    HELP_QUERY = QUERY + QUERY_COUNT,
+    VERSION = HELP_QUERY + QUERY_COUNT,
+
+    DISPLAY,
+    XML,
+    UNIT,
+    FORMAT,
+    ID,
+    FILENAME,
+    LOOP,
+    LOOP_MS,
+    OPTION_COUNT
+};
+
+extern const struct option SHOW_OPTIONS[OPTION_COUNT];
+
+/* The command line, understood. */
+struct plan {
+    int subject; /* one of the options up to VERSION, or OPTION_COUNT for the table */
+    struct report report;
+    struct query query;
+    struct schedule schedule;
+    bool has_begun;
+};
+
+bool make_plan(struct invocation *invocation, struct plan *plan, struct error *error);
