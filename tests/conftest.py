@@ -1,0 +1,22 @@
+import pytest
+from hypothesis import HealthCheck, settings
+from machine import Machine
+
+settings.register_profile(
+    "quick", derandomize=True, database=None, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that need root or NVIDIA's header")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("full") and not item.config.getoption("--all"):
+        pytest.skip("runs only with --all")
+
+
+@pytest.fixture
+def machine(tmp_path):
+    return Machine(tmp_path)

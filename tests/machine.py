@@ -1,0 +1,148 @@
+"""A made-up machine: a scenario for the stand-in driver library, and a folder for /sys, /proc and /dev."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+TESTS = Path(__file__).resolve().parent
+PROJECT = TESTS.parent
+BUILD = Path(os.environ.get("ANYSMI_BUILD", PROJECT / "build"))
+BINARY = BUILD / "anysmi"
+STANDIN = BUILD / "tests" / "libnvidia-ml.so.1"
+SANITIZER_EXIT = 86
+
+
+class Result(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+class Call(NamedTuple):
+    function: str
+    device: int
+    arguments: str
+    pid: int
+
+
+def wait_until(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.01)
+    return outcome
+
+
+class Machine:
+    def __init__(self, folder):
+        self.folder = folder
+        self.root = folder / "root"
+        self.bin = folder / "bin"
+        self.library = folder / "lib" / STANDIN.name
+        self.trace = folder / "trace"
+        for each in (self.root, self.bin, self.library.parent):
+            each.mkdir()
+        for name in ("anysmi", "nvidia-smi"):
+            (self.bin / name).symlink_to(BINARY)
+        # A copy, and never a link that could dangle: the loader must not go on to a real driver's library.
+        shutil.copy(STANDIN, self.library)
+        self.scenario("server")
+
+    def scenario(self, base, *rules):
+        shutil.copytree(TESTS / "scenarios", self.folder / "scenarios", dirs_exist_ok=True)
+        (self.folder / "scenarios/test").write_text("\n".join([f"include {base}.scenario", *rules, ""]))
+        self.trace.write_text("")
+        return self
+
+    def rules(self, *rules):
+        return self.scenario("server", *rules)
+
+    def break_library(self):
+        self.library.write_bytes(b"")
+
+    def environment(self, **extra):
+        return {
+            "PATH": str(self.bin),
+            "TZ": "UTC",
+            "XDG_RUNTIME_DIR": str(self.folder),
+            "LD_LIBRARY_PATH": str(self.library.parent),
+            "ANYSMI_SYSROOT": str(self.root),
+            "STANDIN_SCENARIO": str(self.folder / "scenarios/test"),
+            "STANDIN_TRACE": str(self.trace),
+            "ASAN_OPTIONS": f"exitcode={SANITIZER_EXIT}:handle_segv=0",
+            "UBSAN_OPTIONS": f"exitcode={SANITIZER_EXIT}",
+            **extra,
+        }
+
+    def start(self, *arguments, name="anysmi", env=None, **options):
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        command = [self.bin / name, *map(str, arguments)]
+        return subprocess.Popen(command, env=self.environment(**env or {}), cwd=self.folder, **options)
+
+    def run(self, *arguments, stdin=b"", **options):
+        with self.start(*arguments, **options) as process:
+            try:
+                out, err = process.communicate(stdin, timeout=40)
+            finally:
+                process.kill()
+        assert process.returncode >= 0, f"killed by signal {-process.returncode}"
+        assert process.returncode != SANITIZER_EXIT, err.decode()
+        return Result(process.returncode, (out or b"").decode(), err.decode())
+
+    def out(self, *arguments, **options):
+        result = self.run(*arguments, **options)
+        assert result.status == 0, result.err
+        return result.out
+
+    def smi(self, *arguments, **options):
+        return self.out(*arguments, name="nvidia-smi", **options)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.out("--json", *arguments, **options))
+
+    def rows(self, fields, *arguments, table="gpu", **options):
+        return self.out(
+            f"--query-{table}={fields}", "--format=csv,noheader,nounits", *arguments, **options
+        ).splitlines()
+
+    def refusal(self, *arguments, status=2, **options):
+        """The one line that a refused command prints."""
+        result = self.run(*arguments, **options)
+        assert (result.status, result.out, result.err.count("\n")) == (status, "", 1), result
+        return result.err
+
+    def calls(self):
+        lines = (line.split() for line in self.trace.read_text().splitlines())
+        return [Call(function, int(device), arguments, int(pid)) for function, device, arguments, pid in lines]
+
+    def changes(self):
+        setters = ("DeviceSet", "DeviceReset", "DeviceClear")
+        return [call[:3] for call in self.calls() if call.function.startswith(setters)]
+
+    def write(self, path, content):
+        file = self.root / path
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return file
+
+    def link(self, path, target):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).symlink_to(target)
+
+    def add_card(self, address, driver="nvidia", pci_class="0x030200"):
+        self.write(f"sys/bus/pci/devices/{address}/vendor", "0x10de\n")
+        self.write(f"sys/bus/pci/devices/{address}/class", pci_class + "\n")
+        if driver:
+            self.link(f"sys/bus/pci/devices/{address}/driver", f"../../drivers/{driver}")
+
+    def add_process(self, pid, command=b"python3\0train.py\0", holds="/dev/nvidiactl", uid=0, cgroup="0::/\n"):
+        self.write(f"proc/{pid}/cmdline", command)
+        self.write(f"proc/{pid}/status", f"Name:\tpython3\nUid:\t{uid}\t{uid}\t{uid}\t{uid}\n")
+        self.write(f"proc/{pid}/stat", f"{pid} (py) thon) S 1" + " 0" * 15 + " 1 0 50000 0\n")
+        self.write(f"proc/{pid}/cgroup", cgroup)
+        if holds:
+            self.link(f"proc/{pid}/fd/3", holds)

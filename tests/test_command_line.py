@@ -1,0 +1,120 @@
+"""Options, messages, the two names, and the binary itself."""
+
+import re
+import subprocess
+
+import pytest
+from machine import BINARY, BUILD, PROJECT
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--query-gpu=temperture.gpu"], "did you mean temperature.gpu?"),
+        (["--query-gpu=compute_capability"], "did you mean compute_cap?"),
+        (["--query-compute-apps=zzz"], "--help-query-compute-apps lists them"),
+        (["--query-gpu="], "at least one field"),
+        (["--query-gpu=" + "name," * 1025], "1024 fields at most"),
+        (["--querry-gpu=name"], "did you mean --query-gpu?"),
+        (["--jsno"], "did you mean --json?"),
+        (["dmno"], "did you mean dmon?"),
+        (["dmon", "--cuont", 1], "did you mean --count?"),
+        (["-q", "-d", "MEMRY"], "did you mean MEMORY?"),
+        (["-Q"], 'unknown option "-Q"'),
+        (["-L", "-q"], "cannot be combined"),
+        (["-x", "--json"], "cannot be combined"),
+        (["--dry-run"], "does not go with"),
+        (["--format=csv"], "goes with --query-gpu"),
+        (["--query-gpu=name", "--format=tsv"], 'not "tsv"'),
+        (["-i"], "needs a value"),
+        (["--json=yes"], "takes no value"),
+        (["-l", 0], "-l takes a number of seconds"),
+        (["--timeout", "soon"], "--timeout takes"),
+        (["--sysroot", "missing"], "not a folder"),
+        (["dmon", "-s", "x"], "pucvmet"),
+        (["pmon", "-s", "p"], '"um"'),
+        (["dmon", "-c", 0], "above 0"),
+        (["dmon", "-o", "X"], "D and T"),
+        (["nvlink", "-s", "-e"], "one of"),
+        (["--\x1b[2J\nbogus"], '"--?[2J?bogus"'),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_mistake_gets_one_message_before_the_driver_starts(machine, arguments, words):
+    assert words in machine.refusal(*arguments)
+    assert machine.calls() == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--query-gpu", "Index, NAME", "--format", "CSV, noheader", "--id", 1],
+        ["-i1", "--format=noheader", "--query-gpu=index,name,"],
+        ["--timeout=5", "--query-gpu=index,name", "-i=1", "--format=noheader", "--"],
+    ],
+)
+def test_harmless_spellings(machine, arguments):
+    assert machine.out(*arguments) == "1, NVIDIA H100 PCIe\n"
+
+
+@pytest.mark.parametrize("command", [[], ["dmon"], ["pmon"], ["nvlink"]])
+def test_help_fits_a_terminal_and_every_option_has_a_long_form(machine, command):
+    lines = machine.out(*command, "--help").splitlines()
+    options = [line for line in lines if line.startswith("  -")]
+    assert max(map(len, lines)) <= 80
+    assert len(options) > 8
+    assert all("--" in line for line in options)
+
+
+def test_version(machine):
+    own = machine.out("--version")
+    assert re.fullmatch(r"anysmi \d+\.\d+\.\d+\n", own)
+    assert machine.smi("--version").splitlines() == [
+        "NVIDIA-SMI version  : 580.95.05",
+        "NVML version        : 580.95",
+        "DRIVER version      : 580.95.05",
+        "CUDA Version        : 13.0",
+        "anysmi version      : " + own.split()[1],
+    ]
+
+
+def add_command(machine, folder, script):
+    path = machine.folder / folder / "nvidia-smi"
+    path.parent.mkdir()
+    path.write_text("#!/bin/sh\n" + script)
+    path.chmod(0o755)
+    return path.parent
+
+
+@pytest.mark.parametrize(
+    "arguments", [["-r", "-i", "0"], ["mig", "-lgi"], ["-pl", "300", "-sc", "1"], ["nvlink", "-ec"], ["vgpu", "-h"]]
+)
+def test_what_anysmi_lacks_goes_to_the_real_one(machine, arguments):
+    earlier = add_command(machine, "earlier", "echo wrong one")
+    later = add_command(machine, "later", 'echo "$@"; exit 42')
+    env = {"PATH": f"{earlier}:{machine.bin}:{later}"}
+    assert machine.run(*arguments, name="nvidia-smi", env=env) == (42, " ".join(arguments) + "\n", "")
+    assert "does not have" in machine.refusal(*arguments, env=env, status=3)
+    assert "does not have" in machine.refusal(*arguments, name="nvidia-smi", status=3)
+    assert "does not have" in machine.refusal(*arguments, "--dry-run", name="nvidia-smi", env=env, status=3)
+    assert machine.calls() == []
+
+
+def test_a_script_around_anysmi_is_not_handed_to_for_ever(machine):
+    wrapper = add_command(machine, "wrapper", f'exec {machine.bin}/nvidia-smi "$@"')
+    assert "does not have" in machine.refusal("-r", name="nvidia-smi", env={"PATH": str(wrapper)}, status=3)
+
+
+@pytest.mark.skipif(BUILD.name == "sanitize", reason="the sanitizers are shared libraries")
+def test_the_binary_needs_only_glibc():
+    needed = re.findall(r"NEEDED.*\[(\w+)", subprocess.check_output(["readelf", "-d", BINARY], text=True))
+    assert "libc" in needed
+    assert set(needed) <= {"libc", "libm", "libdl", "libpthread", "ld"}
+
+
+def test_a_folder_includes_only_from_the_layers_below_it():
+    layers = ["base", "model", "format", "sources", "collect", "cli"]
+    assert sorted(layers) == sorted(path.name for path in (PROJECT / "src").iterdir())
+    for rank, layer in enumerate(layers):
+        for path in (PROJECT / "src" / layer).rglob("*.[ch]"):
+            assert set(re.findall(r'#include "(\w+)/', path.read_text())) <= set(layers[: rank + 1]), path

@@ -1,0 +1,196 @@
+"""GPUs and drivers that are lost, hang or crash."""
+
+import ctypes
+import json
+import os
+import signal
+import xml.etree.ElementTree as ET
+from pathlib import Path
+
+import pytest
+from machine import wait_until
+
+SIX = "- DeviceGetCount_v2 = 6"
+VIEWS = [[], ["-L"], ["-q"], ["-q", "-x"], ["--json"], ["dmon", "-c", 1], ["pmon", "-c", 1], ["nvlink", "-s"]]
+
+
+def temperatures(machine, *rules, fields="temperature.gpu"):
+    result = machine.rules(SIX, *rules).run("--timeout", 1, f"--query-gpu={fields}", "--format=noheader,nounits")
+    return result, result.out.splitlines()
+
+
+def starts(machine):
+    return sum(call.function == "Init_v2" for call in machine.calls())
+
+
+@pytest.mark.parametrize(
+    ("rule", "cell", "status", "words"),
+    [
+        ("DeviceGetHandleByIndex_v2 = !15", "[GPU is lost]", 15, "cannot be opened: GPU is lost"),
+        ("DeviceGetHandleByIndex_v2 = !999", "[Unknown Error]", 255, "cannot be opened: Unknown Error"),
+        ("DeviceGetHandleByIndex_v2 = !4", "[Insufficient Permissions]", 4, "/dev/nvidia*"),
+        ("DeviceGetHandleByIndex_v2 = !hang", "[Timeout]", 255, "nvmlDeviceGetHandleByIndex_v2 hung"),
+        ("DeviceGetTemperature = !hang", "[Timeout]", 255, "nvmlDeviceGetTemperature hung"),
+        ("DeviceGetTemperature = !crash", "[Unknown Error]", 255, "nvmlDeviceGetTemperature crashed"),
+    ],
+)
+def test_a_broken_gpu_costs_only_its_own_row(machine, rule, cell, status, words):
+    result, rows = temperatures(machine, "2 " + rule)
+    assert (result.status, rows) == (status, ["60", "61", cell, "63", "64", "65"])
+    assert result.err.startswith("anysmi: GPU 2: ")
+    assert words in result.err
+
+
+@pytest.mark.parametrize("name", ["anysmi", "nvidia-smi"])
+@pytest.mark.parametrize("arguments", VIEWS)
+def test_every_view_survives_a_crash(machine, name, arguments):
+    result = machine.rules("0 DeviceGet[!H]* = !crash").run(*arguments, name=name)
+    healthy = machine.rules().out(*arguments, "-i", 1, name=name)
+    assert result.status == 255
+    assert "GPU 0" in result.err
+    mark = next(word for word in ("aaaa1111", "61C", "  61 ", "    1 ") if word in healthy)
+    assert mark in result.out
+    if "-x" in arguments:
+        assert len(ET.fromstring(result.out).findall("gpu")) == 2
+
+
+def test_what_was_read_before_a_hang_is_kept(machine):
+    result, rows = temperatures(machine, "2 DeviceGetTemperature = !hang", fields="pci.bus_id,temperature.gpu")
+    assert rows[2] == "00000000:2B:00.0, [Timeout]"
+    assert "GPU 2 at 0000:2b:00.0" in result.err
+
+
+@pytest.mark.parametrize("action", ["!hang", "!crash"])
+@pytest.mark.parametrize("broken", ["01", "23", "14"])
+def test_two_broken_gpus(machine, action, broken):
+    _, rows = temperatures(machine, f"[{broken}] DeviceGetTemperature = {action}")
+    assert [row for row in rows if row.isdigit()] == [f"6{i}" for i in "012345" if i not in broken]
+
+
+def test_a_driver_that_hangs_for_all_is_tried_twice(machine):
+    result, rows = temperatures(machine, "[!0] DeviceGetTemperature = !hang")
+    assert (rows, starts(machine)) == (["60"] + ["[Timeout]"] * 5, 2)
+    assert result.err.count("the driver is not answering") == 1
+
+
+@pytest.mark.parametrize("action", ["!hang", "!crash"])
+def test_a_driver_that_does_not_start(machine, action):
+    machine.rules("- Init_v2 = " + action)
+    assert "the driver is not answering: nvmlInit_v2" in machine.refusal(env={"ANYSMI_TIMEOUT": "1"}, status=255)
+
+
+@pytest.mark.parametrize(("action", "cell"), [("!hang", "[Timeout]"), ("!crash", "[Unknown Error]")])
+def test_a_fault_in_one_of_the_pcie_threads_is_put_down_to_its_gpu(machine, action, cell):
+    result, rows = temperatures(
+        machine,
+        "* DeviceGetPcieThroughput = ~20 5",
+        f"3 DeviceGetPcieThroughput = {action}",
+        fields="pcie.throughput.rx",
+    )
+    assert rows == ["5", "5", "5", cell, "5", "5"]
+    assert result.err.count("\n") == 1
+
+
+def test_a_gpu_that_fails_slowly_gets_one_timeout_in_all(machine):
+    result = machine.rules("0 DeviceGet[!H]* = ~400 !999").run("--timeout", 1, "-q")
+    assert result.status == 255
+    assert "keep failing slowly" in result.err
+    assert sum(call.device == 0 for call in machine.calls()) < 10
+    assert "61 C" in result.out
+
+
+def test_a_single_failed_value_is_no_failure(machine):
+    result = machine.rules("1 DeviceGetPowerUsage = !999").run(name="nvidia-smi")
+    assert (result.status, result.err) == (0, "anysmi: GPU 1: some readings failed: Unknown Error\n")
+    assert "ERR! /  350W" in result.out
+
+
+def test_a_lost_gpu_is_not_counted_in_the_list(machine):
+    result = machine.rules("0 DeviceGetHandleByIndex_v2 = !15").run("-L")
+    assert [line[:6] for line in result.out.splitlines()] == ["GPU 1:"]
+
+
+def test_a_lost_gpu_that_was_not_chosen_is_no_failure(machine):
+    machine.rules("0 DeviceGetHandleByIndex_v2 = !15")
+    for ids in ("1", "GPU-aaaa1111", "1b:00.0"):
+        assert machine.rows("index", "-i", ids) == ["1"]
+    assert "it may be GPU 0" in machine.refusal("-i", "GPU-aaaa0000", status=15)
+
+
+def test_a_lost_gpu_gets_its_address_from_the_bus(machine):
+    machine.rules("1 DeviceGetHandleByIndex_v2 = !15")
+    machine.add_card("0000:0b:00.0")
+    machine.add_card("0000:1b:00.0")
+    machine.add_card("0000:0b:00.1", pci_class="0x040300")
+    machine.add_card("0000:05:00.0", driver="vfio-pci")
+    for ids in ("0-1", "1", "1b:00.0"):
+        assert "GPU 1 at 0000:1b:00.0" in machine.run("-L", "-i", ids).err
+    machine.add_card("0000:2b:00.0")
+    assert "GPU 1: " in machine.run("-L").err
+
+
+def test_json_gives_the_reason(machine):
+    result = machine.rules("0 DeviceGetHandleByIndex_v2 = !15").run("--json")
+    lost, healthy = json.loads(result.out)["devices"]
+    assert (lost["fault"]["reason"], lost["fields"]["memory.used"], lost["unread"]["memory.used"]) == (
+        "lost",
+        None,
+        "lost",
+    )
+    assert (lost["processes"], lost["unread"]["processes"], healthy["fault"]) == (None, "lost", None)
+
+
+def test_a_loop_starts_no_child_behind_a_hung_gpu(machine):
+    result = machine.rules("0 DeviceGetTemperature = 50 | !hang").run(
+        "--timeout", 1, "dmon", "-s", "p", "-c", 5, "-d", 0.01
+    )
+    assert [line.split()[2] for line in result.out.splitlines()[2:]] == ["50", "61"] + ["-", "61"] * 4
+    assert (result.status, result.err.count("\n"), starts(machine)) == (255, 1, 2)
+
+
+def test_a_loop_sees_a_gpu_come_back(machine):
+    result = machine.rules("0 DeviceGetHandleByIndex_v2 = !15 | @0").run(
+        "dmon", "-s", "p", "-c", 2, "-d", 0.01, "-i", 0
+    )
+    assert [line.split()[2] for line in result.out.splitlines()[2:]] == ["-", "60"]
+
+
+def hung_child(machine):
+    return wait_until(
+        lambda: next((call.pid for call in machine.calls() if call.function == "DeviceGetTemperature"), None)
+    )
+
+
+def test_the_child_holds_only_its_socket_and_dies_with_the_parent(machine):
+    machine.rules("0 DeviceGetTemperature = !hang")
+    with open(machine.trace) as inherited, machine.start(pass_fds=[inherited.fileno()]) as parent:
+        child = Path(f"/proc/{hung_child(machine)}")
+        wait_until(lambda: len(list((child / "fd").iterdir())) == 4)
+        assert [os.readlink(child / f"fd/{n}").split(":")[0] for n in range(4)] == ["/dev/null"] * 3 + ["socket"]
+        assert "libnvidia-ml" not in Path(f"/proc/{parent.pid}/maps").read_text()
+        parent.kill()
+    wait_until(lambda: not os.path.exists(child / "fd/3"))
+
+
+@pytest.mark.full
+def test_a_child_that_outlives_sigkill_is_left_and_not_joined_by_more(machine):
+    """A tracer that holds a process at its exit stands in for a driver that never lets go."""
+    seize, resume, stop_at_exit = 0x4206, 7, 0x40
+    ptrace = ctypes.CDLL(None).ptrace
+    ptrace.argtypes = [ctypes.c_long] * 4
+    query = ["--timeout", 2, "--query-gpu=temperature.gpu", "--format=noheader"]
+    machine.rules("0 DeviceGetTemperature = !hang")
+    with machine.start(*query) as first:
+        child = hung_child(machine)
+        assert ptrace(seize, child, 0, stop_at_exit) == 0
+        try:
+            assert first.communicate(timeout=30)[0] == b"[Timeout]\n61\n"
+            second = machine.rules().run(*query)
+            assert (second.status, second.out) == (255, "[Timeout]\n61\n")
+            assert f"still hangs, in process {child}" in second.err
+            assert all(call.device != 0 for call in machine.calls())
+        finally:
+            os.kill(child, signal.SIGKILL)
+            while os.WIFSTOPPED(os.waitpid(child, 0)[1]):
+                ptrace(resume, child, 0, 0)
+    assert machine.out(*query) == "60\n61\n"

@@ -1,0 +1,97 @@
+"""dmon, pmon, -l and -lms."""
+
+import json
+import signal
+
+import pytest
+from machine import wait_until
+
+
+def test_dmon_has_every_group(machine):
+    assert machine.out("dmon", "--count=1", "--select", "pucvmet", "--id", 0, "--format", "csv").splitlines() == [
+        "#gpu, pwr, gtemp, mtemp, sm, mem, enc, dec, jpg, ofa, mclk, pclk, pviol, tviol, "
+        "fb, bar1, ccpm, sbecc, dbecc, pci, rxpci, txpci",
+        "#Idx, W, C, C, %, %, %, %, %, %, MHz, MHz, %, bool, MB, MB, MB, errs, errs, errs, MB/s, MB/s",
+        " 0, 310, 60, 70, 93, 40, 0, 0, 2, 0, 1593, 1755, 0, 0, 19991, 1, -, 0, 0, 7, 40, 2500",
+    ]
+
+
+def test_dmon_follows_changing_values_and_repeats_its_header(machine):
+    lines = (
+        machine.rules("* DeviceGetTemperature = 40 | 50 | 60")
+        .out("dmon", "-s", "p", "-c", 23, "-d", 0.001)
+        .splitlines()
+    )
+    assert lines[:3] == ["# gpu    pwr  gtemp  mtemp ", "# Idx      W      C      C ", "    0    310     40     70 "]
+    assert [line.split()[2] for line in lines[2:8]] == ["40", "40", "50", "50", "60", "60"]
+    assert [number for number, line in enumerate(lines) if line.startswith("# gpu")] == [0, 46]
+
+
+def test_violations_come_from_the_counters(machine):
+    machine.rules(
+        "* DeviceGetViolationStatus:0 = 1000000L 500000000L | 2000000L 750000000L | 3000000L 750000000L | 4000000L 0L",
+        "* DeviceGetViolationStatus:1 = 1000000L 9L | 2000000L 9L | 3000000L 10L",
+    )
+    lines = machine.out("dmon", "-s", "v", "-c", 3, "-d", 0.01, "-i", 0, "--format=noheader").splitlines()
+    assert [line.split()[1:] for line in lines] == [["25", "0"], ["0", "1"], ["-", "0"]]
+
+
+def test_violations_without_the_deprecated_call(machine):
+    machine.rules("* DeviceGetViolationStatus = !26", "* Field:74,0 = 3; 0L | 3; 900000000000L", "* Field:75,0 = 3; 5L")
+    assert machine.rows("violation.power,violation.thermal", "-i", 0) == ["100, 0"]
+
+
+def test_pmon(machine):
+    machine.rules("0 DeviceGetProcessesUtilizationInfo = 1L 4100 90 30 1 2 3 4")
+    assert machine.out("pmon", "-c", 1, "-s", "um").splitlines() == [
+        "# gpu         pid   type     sm    mem    enc    dec    jpg    ofa     fb   ccpm    command ",
+        "# Idx           #    C/G      %      %      %      %      %      %     MB     MB    name ",
+        "    0       4100     C     90     30      1      2      3      4  19980      0    python3        ",
+        "    0       4200     G      -      -      -      -      -      -      4      0    Xorg           ",
+        "    1          -     -      -      -      -      -      -      -      -      -    -              ",
+    ]
+
+
+def test_protected_memory_under_confidential_computing(machine):
+    machine.rules("- SystemGetConfComputeState = 2 1 0", "0 DeviceGetRunningProcessDetailList = 4100 1L -1 -1 8388608L")
+    assert machine.rows("used_protected_memory", table="compute-apps") == ["8"]
+
+
+def test_json_has_a_document_a_line(machine):
+    lines = machine.rules("* DeviceGetTemperature = 40 | 50").out("dmon", "-c", 2, "-d", 0.01, "--json").splitlines()
+    assert [json.loads(line)["devices"][0]["fields"]["temperature.gpu"] for line in lines] == [40, 50]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
+def test_a_loop_flushes_each_sample_and_ends_on_a_signal(machine, ending):
+    with machine.start("--query-gpu=index", "-l", 600) as loop:
+        assert [loop.stdout.readline() for _ in range(3)] == [b"index\n", b"0\n", b"1\n"]
+        loop.send_signal(ending)
+        assert (loop.communicate(timeout=20), loop.returncode) == ((b"", b""), 0)
+
+
+def test_ctrl_c_ends_a_loop_inside_a_hung_call(machine):
+    with machine.rules("* DeviceGetTemperature = !hang").start("dmon", "--timeout", 600) as loop:
+        wait_until(lambda: any(call.function == "DeviceGetTemperature" for call in machine.calls()))
+        loop.send_signal(signal.SIGINT)
+        assert loop.wait(timeout=20) == 0
+
+
+@pytest.mark.parametrize(
+    "arguments", [["-L", "-l", 600], ["-q", "-lms", 1], ["dmon", "-d", 600], ["pmon", "-d", 0.001]]
+)
+def test_a_loop_ends_when_its_pipe_closes(machine, arguments):
+    with machine.start(*arguments) as loop:
+        loop.stdout.readline()
+        loop.stdout.close()
+        assert (loop.wait(timeout=20), loop.stderr.read()) == (0, b"")
+
+
+def test_a_loop_reads_fixed_facts_once_and_has_one_header(machine):
+    with machine.start("--query-gpu=name,serial,temperature.gpu", "-i", 0, "--loop-ms=1") as loop:
+        lines = [loop.stdout.readline() for _ in range(6)]
+        loop.terminate()
+    assert set(lines[1:]) == {b"NVIDIA H100 PCIe, 1650000000000, 60\n"}
+    functions = [call.function for call in machine.calls()]
+    assert [functions.count(name) for name in ("Init_v2", "DeviceGetHandleByIndex_v2", "DeviceGetName")] == [1, 1, 1]
+    assert functions.count("DeviceGetTemperature") >= 5

@@ -1,0 +1,123 @@
+"""Who a process is, and names that are not friendly text."""
+
+import csv
+import os
+import xml.etree.ElementTree as ET
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+DETAILS = "pid,name,visible,user,uid,command,elapsed,container,slurm_job"
+CONTAINER = "c0ffee" * 10 + "abcd"
+
+
+def details(machine, *arguments):
+    return machine.rows(DETAILS, *arguments, table="compute-apps")
+
+
+def test_details(machine):
+    machine.add_process(4100, uid=54321, cgroup=f"0::/job_812/docker-{CONTAINER}.scope\n")
+    machine.write("proc/uptime", "1500.25 99.0\n")
+    assert details(machine) == [f"4100, /usr/bin/python3, Yes, 54321, 54321, python3 train.py, 1000, {CONTAINER}, 812"]
+
+
+def test_the_job_can_come_from_the_environment(machine):
+    machine.add_process(4100)
+    machine.write("proc/4100/environ", b"MY_SLURM_JOB_ID=1\0SLURM_JOB_ID=77\0")
+    assert machine.rows("slurm_job", table="compute-apps") == ["77"]
+
+
+def test_a_pid_that_is_not_here_keeps_its_row(machine):
+    machine.rules("- SystemGetProcessName = !6")
+    assert details(machine) == ["4100, [Not Found], No" + ", [N/A]" * 6]
+    assert "19980 MiB  (in another PID namespace, or ended)" in machine.out()
+
+
+@pytest.mark.parametrize("holds", ["/var/log/syslog", None])
+@pytest.mark.parametrize(
+    "arguments", [[], ["-q"], ["-q", "-x"], ["--json"], ["pmon", "-c", 1], ["--query-compute-apps=" + DETAILS]]
+)
+def test_a_stranger_with_the_same_pid_lends_no_name(machine, holds, arguments):
+    machine.rules('- SystemGetProcessName:4100 = "stranger"')
+    machine.add_process(4100, command=b"stranger\0", holds=holds)
+    machine.link("proc/self/ns/pid", "pid:[4026532999]")
+    for name in ("anysmi", "nvidia-smi"):
+        text = machine.out(*arguments, name=name)
+        assert "4100" in text
+        assert "stranger" not in text
+
+
+def test_on_the_host_another_users_process_is_named(machine):
+    machine.add_process(4100, holds=None)
+    machine.link("proc/self/ns/pid", "pid:[4026531836]")
+    assert machine.rows("name,user", table="compute-apps") == ["/usr/bin/python3, root"]
+
+
+def test_a_process_that_blocks_costs_only_its_own_details(machine):
+    machine.rules("0 DeviceGetComputeRunningProcesses_v3 = 4100 1L -1 -1, 4200 1L -1 -1")
+    machine.add_process(4100)
+    machine.add_process(4200)
+    (machine.root / "proc/4100/cmdline").unlink()
+    os.mkfifo(machine.root / "proc/4100/cmdline")
+    rows = machine.rows("pid,command", "--timeout", 1, table="compute-apps")
+    assert rows == ["4100, [Timeout]", "4200, python3 train.py"]
+
+
+def test_the_three_lists_merge(machine):
+    machine.rules(
+        "0 DeviceGetComputeRunningProcesses_v3 = 30 1L -1 -1, 10 -1L -1 -1",
+        "0 DeviceGetGraphicsRunningProcesses_v3 = 30 1L -1 -1, 40 1L -1 -1",
+        "0 DeviceGetMPSComputeRunningProcesses_v3 = 20 1L -1 -1",
+    )
+    assert machine.rows("pid,type,used_memory", table="compute-apps") == ["10, C, [N/A]", "20, M+C, 0", "30, C+G, 0"]
+
+
+def test_a_list_that_may_not_be_read_is_not_an_empty_one(machine):
+    result = machine.rules("1 DeviceGetComputeRunningProcesses_v3 = !4").run(
+        "--query-compute-apps=pid", "--format=noheader"
+    )
+    assert result.out == "4100\n"
+    assert "GPU 1: some readings failed: Insufficient Permissions" in result.err
+    assert machine.json()["devices"][1]["processes"] is None
+
+
+def test_memory_that_nobody_owns(machine):
+    machine.rules("0 DeviceGetComputeRunningProcesses_v3 =")
+    assert machine.rows("memory.unowned") == ["19987", "0"]
+    assert "19987 MiB  (unowned: no listed process has it)" in machine.out()
+    machine.add_process(999, holds="/dev/nvidia1")
+    machine.add_process(998, holds="/dev/nvidia10")
+    assert "19987 MiB  (unowned; open in 999 py) thon)" in machine.out()
+
+
+@given(st.binary(min_size=1, max_size=60).filter(lambda name: b"\0" not in name))
+@example(b'a,b\n<&"\xff\x1b[2J\xc2\x9b\r\t')
+@example(b"=HYPERLINK(1)")
+@example(b'"quoted, @x')
+@example("訓練\u202e\ufffe".encode() * 12)
+def test_any_name_stays_text(machine, name):
+    machine.rules('- SystemGetProcessName:4100 = "{}"'.format("".join(f"\\x{byte:02x}" for byte in name)))
+    table = machine.out("--query-compute-apps=name,pid", "--format=noheader")
+    ((cell, pid),) = csv.reader([table], skipinitialspace=True)
+    assert pid == "4100"
+    assert not cell.startswith(("=", "+", "-", "@"))
+
+    xml = machine.out("-q", "-x")
+    assert len(ET.fromstring(xml).findall(".//process_name")) == 2
+    views = [
+        table,
+        xml,
+        machine.out(),
+        machine.smi(),
+        machine.out("-q"),
+        machine.out("pmon", "-c", 1),
+        machine.out("--json"),
+    ]
+    for text in views:
+        assert not [
+            c for c in text.replace("\n", "").replace("\t", "") if c < " " or "\x7f" <= c <= "\x9f" or c == "\u202e"
+        ]
+
+    kept = machine.json("--query-compute-apps=name")["devices"][0]["processes"][0]["process_name"]
+    assert kept.replace("\ufffd", "") == name.decode(errors="ignore").replace("\ufffd", "")

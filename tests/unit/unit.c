@@ -1,0 +1,193 @@
+/* The small parsers and text functions, at edges that are awkward to reach from the command line. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "format/cell.h"
+#include "model/bus_id.h"
+#include "model/feed.h"
+#include "sources/host/cgroup.h"
+
+/* Last, since it has a macro named fail. */
+#include <cmocka.h>
+
+#define TEST(name) static void name(void **state __attribute__((unused)))
+#define ID64 "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+
+TEST(numbers_are_plain_decimals)
+{
+    static const char *const REFUSED[] = {"", "-", ".", "1e3", "0x10", "nan", "inf", "1,5", "1.2.3", " 1", "1 ", "+1"};
+    double number;
+    FOR_EACH (text, REFUSED)
+        assert_false(text_to_number(*text, &number));
+    assert_true(text_to_number("-12.5", &number) && number == -12.5);
+    assert_true(text_to_number(".5", &number) && number == 0.5);
+}
+
+TEST(names_match_whole)
+{
+    assert_true(text_is_one_of("MEM", "memory|mem"));
+    assert_false(text_is_one_of("me", "memory|mem"));
+    assert_false(text_is_one_of("memory|mem", "memory|mem"));
+    assert_false(text_is_one_of("", ""));
+}
+
+TEST(appending_stops_at_the_end_of_the_buffer)
+{
+    char buffer[8] = "abcde";
+    text_append(buffer, sizeof buffer, ", ", "%s", "fgh");
+    text_append(buffer, sizeof buffer, ", ", "%s", "ijk");
+    assert_string_equal(buffer, "abcde, ");
+}
+
+TEST(unprintable_characters_become_question_marks)
+{
+    char text[] = "a\x1b[1m\xc2\x9b\xff\xed\xa0\x80\xe2\x80\xac\xc3\xa9\xc3";
+    assert_string_equal(unicode_make_printable(text), "a?[1m??????\xc3\xa9?");
+}
+
+TEST(cutting_counts_columns_and_keeps_characters_whole)
+{
+    char end[] = "訓練訓練訓練";
+    char start[] = "訓練訓練訓練";
+    assert_string_equal(unicode_cut_end(end, 8), "訓練...");
+    assert_string_equal(unicode_cut_start(start, 8), "...訓練");
+}
+
+TEST(bus_ids_have_three_spellings)
+{
+    static const char *const SAME[] = {"00000000:3B:00.0", "0:3b:0.0", "3b:00.0", "0000:3b:00"};
+    static const char *const REFUSED[] = {
+        "", "3b", "3b:00", "0000:3b:00.0.0", "0000:3g:00.0", "000000000:3b:00.0", "0000:3b:00."};
+    struct bus_id id;
+    FOR_EACH (text, SAME) {
+        assert_true(bus_id_parse(*text, &id));
+        assert_string_equal(bus_id_kernel_form(id).text, "0000:3b:00.0");
+    }
+    FOR_EACH (text, REFUSED)
+        assert_false(bus_id_parse(*text, &id));
+}
+
+TEST(cgroups_name_containers_pods_and_jobs)
+{
+    static const struct {
+        const char *cgroups;
+        struct workload wanted;
+    } CASES[] = {
+        {"0::/user.slice/user-1000.slice/session-3.scope\n", {"", "", 0}},
+        {"0::/system.slice/docker-" ID64 ".scope\n", {ID64, "", 0}},
+        {"4:devices:/docker/" ID64 "\n", {ID64, "", 0}},
+        {"0::/lxc.payload.train-1/init.scope\n", {"train-1", "", 0}},
+        {"0::/kubepods.slice/kubepods-burstable-pod11111111_2222_3333_4444_555555555555.slice/cri-containerd-" ID64
+         ".scope\n",
+         {ID64, "11111111-2222-3333-4444-555555555555", 0}},
+        {"7:cpuset:/slurm/uid_1000/job_812/step_0\n", {"", "", 812}},
+        {"0::/system.slice/slurmstepd.scope/job_90001/step_batch/user/task_0\n", {"", "", 90001}},
+    };
+    FOR_EACH (each, CASES) {
+        AUTO_FREE char *cgroups = text_copy(each->cgroups);
+        struct workload found = cgroup_workload(cgroups);
+        assert_string_equal(found.container, each->wanted.container);
+        assert_string_equal(found.pod, each->wanted.pod);
+        assert_int_equal(found.job, each->wanted.job);
+    }
+}
+
+TEST(watts_round_as_a_float_does)
+{
+    assert_string_equal(cell_bare(TYPE_WATTS, value_number(699.505)).text, "699.51");
+    assert_string_equal(cell_bare(TYPE_WATTS, value_number(340.935)).text, "340.93");
+}
+
+TEST(a_value_in_another_unit_is_an_error_and_not_a_number)
+{
+    struct record gpu = record_new(KIND_GPU);
+    cell_parse_into(&gpu, F_MEMORY_USED, (char[]){"12 GiB"});
+    assert_int_equal(record_status(&gpu, F_MEMORY_USED), STATUS_ERROR);
+    record_free(&gpu);
+}
+
+TEST(no_two_fields_of_a_kind_share_a_name)
+{
+    for (enum kind kind = KIND_HOST; kind < KIND_COUNT; kind++)
+        FOR_EACH_FIELD (id, kind)
+            FOR_EACH_FIELD (other, kind)
+                assert_true(id == other || !(text_is_one_of(FIELDS[id].name, FIELDS[other].name) ||
+                                             text_is_one_of(FIELDS[id].name, FIELDS[other].aliases)));
+}
+
+/* Sends a feed through a socket, and applies it one byte at a time. */
+static bool apply_bytewise(struct feed *feed, struct snapshot *snapshot, struct progress *progress)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
+    feed->socket = ends[0];
+    feed_job_finished(feed);
+    close(ends[0]);
+    free(feed->unsent.data);
+
+    char buffer[256];
+    struct bytes received = {buffer};
+    bool is_sound = true;
+    while (is_sound && read(ends[1], buffer + received.length, 1) == 1) {
+        received.length++;
+        is_sound = feed_apply(&received, snapshot, progress);
+    }
+    close(ends[1]);
+    return is_sound;
+}
+
+TEST(a_feed_may_arrive_in_any_pieces)
+{
+    struct snapshot snapshot;
+    struct progress progress = {0};
+    struct feed feed = {0};
+    snapshot_init(&snapshot);
+    feed_devices(&feed, 2);
+    feed_value(&feed, (struct place){1, 0}, P_NAME, value_text("trainer"));
+    assert_true(apply_bytewise(&feed, &snapshot, &progress) && progress.is_finished);
+    assert_string_equal(record_text(record_list(&snapshot.devices[1]->record, KIND_PROCESS)->rows, P_NAME), "trainer");
+    snapshot_free(&snapshot);
+}
+
+TEST(a_feed_from_a_corrupted_child_is_refused)
+{
+    static const struct {
+        struct place place;
+        enum field_id field;
+    } WRONG[] = {{{5}, F_TEMP}, {{NO_DEVICE}, F_TEMP}, {{0}, H_NAME}, {{0, 3}, P_ID}, {{0}, FIELD_COUNT}};
+    FOR_EACH (wrong, WRONG) {
+        struct snapshot snapshot;
+        struct feed feed = {0};
+        snapshot_init(&snapshot);
+        feed_devices(&feed, 1);
+        feed_value(&feed, wrong->place, wrong->field, value_number(1));
+        assert_false(apply_bytewise(&feed, &snapshot, &(struct progress){0}));
+        snapshot_free(&snapshot);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(numbers_are_plain_decimals),
+        cmocka_unit_test(names_match_whole),
+        cmocka_unit_test(appending_stops_at_the_end_of_the_buffer),
+        cmocka_unit_test(unprintable_characters_become_question_marks),
+        cmocka_unit_test(cutting_counts_columns_and_keeps_characters_whole),
+        cmocka_unit_test(bus_ids_have_three_spellings),
+        cmocka_unit_test(cgroups_name_containers_pods_and_jobs),
+        cmocka_unit_test(watts_round_as_a_float_does),
+        cmocka_unit_test(a_value_in_another_unit_is_an_error_and_not_a_number),
+        cmocka_unit_test(no_two_fields_of_a_kind_share_a_name),
+        cmocka_unit_test(a_feed_may_arrive_in_any_pieces),
+        cmocka_unit_test(a_feed_from_a_corrupted_child_is_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
