@@ -122,6 +122,6 @@ def test_every_function_is_called_in_its_own_shape(header):
 def test_the_stand_in_has_the_same_shapes(header):
     real = prototypes(header)
     functions = re.findall(r'FUNCTION\((\w+), "(\w*)"\)', (TESTS / "standin/functions.def").read_text())
-    ours = {"nvml" + name: re.sub("[cl]", "p", re.sub("[ix]", "u", shape)) for name, shape in functions}
+    ours = {"nvml" + name: re.sub("[cls]", "p", re.sub("[ix]", "u", shape)) for name, shape in functions}
     assert len(ours) > 100
     assert ours == {name: real.get(name) for name in ours}

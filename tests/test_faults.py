@@ -1,5 +1,6 @@
 """GPUs and drivers that are lost, hang or crash."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -11,6 +12,7 @@ import pytest
 from machine import wait_until
 
 SIX = "- DeviceGetCount_v2 = 6"
+TEMPERATURES = ["--query-gpu=temperature.gpu", "--format=noheader"]
 VIEWS = [[], ["-L"], ["-q"], ["-q", "-x"], ["--json"], ["dmon", "-c", 1], ["pmon", "-c", 1], ["nvlink", "-s"]]
 
 
@@ -70,7 +72,8 @@ def test_two_broken_gpus(machine, action, broken):
 def test_a_driver_that_hangs_for_all_is_tried_twice(machine):
     result, rows = temperatures(machine, "[!0] DeviceGetTemperature = !hang")
     assert (rows, starts(machine)) == (["60"] + ["[Timeout]"] * 5, 2)
-    assert result.err.count("the driver is not answering") == 1
+    causes = [line.split(": ")[2][:24] for line in result.err.splitlines()]
+    assert causes == ["nvmlDeviceGetTemperature", "not asked, since one GPU", "the same", "the same", causes[0]]
 
 
 @pytest.mark.parametrize("action", ["!hang", "!crash"])
@@ -172,25 +175,89 @@ def test_the_child_holds_only_its_socket_and_dies_with_the_parent(machine):
     wait_until(lambda: not os.path.exists(child / "fd/3"))
 
 
-@pytest.mark.full
-def test_a_child_that_outlives_sigkill_is_left_and_not_joined_by_more(machine):
+@contextlib.contextmanager
+def unkillable(pid):
     """A tracer that holds a process at its exit stands in for a driver that never lets go."""
     seize, resume, stop_at_exit = 0x4206, 7, 0x40
     ptrace = ctypes.CDLL(None).ptrace
     ptrace.argtypes = [ctypes.c_long] * 4
-    query = ["--timeout", 2, "--query-gpu=temperature.gpu", "--format=noheader"]
-    machine.rules("0 DeviceGetTemperature = !hang")
-    with machine.start(*query) as first:
+    assert ptrace(seize, pid, 0, stop_at_exit) == 0
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        while os.WIFSTOPPED(os.waitpid(pid, 0)[1]):
+            ptrace(resume, pid, 0, 0)
+
+
+def assert_gpu_0_is_left_alone(machine, child):
+    result = machine.rules().run(*TEMPERATURES)
+    assert (result.status, result.out) == (255, "[Timeout]\n61\n")
+    assert f"still hangs, in process {child}" in result.err
+    assert all(call.device != 0 for call in machine.calls())
+
+
+@pytest.mark.full
+def test_a_child_that_outlives_sigkill_is_left_and_not_joined_by_more(machine):
+    with machine.rules("0 DeviceGetTemperature = !hang").start("--timeout", 2, *TEMPERATURES) as first:
         child = hung_child(machine)
-        assert ptrace(seize, child, 0, stop_at_exit) == 0
-        try:
+        with unkillable(child):
             assert first.communicate(timeout=30)[0] == b"[Timeout]\n61\n"
-            second = machine.rules().run(*query)
-            assert (second.status, second.out) == (255, "[Timeout]\n61\n")
-            assert f"still hangs, in process {child}" in second.err
-            assert all(call.device != 0 for call in machine.calls())
-        finally:
-            os.kill(child, signal.SIGKILL)
-            while os.WIFSTOPPED(os.waitpid(child, 0)[1]):
-                ptrace(resume, child, 0, 0)
-    assert machine.out(*query) == "60\n61\n"
+            assert_gpu_0_is_left_alone(machine, child)
+    assert machine.out(*TEMPERATURES) == "60\n61\n"
+
+
+@pytest.mark.full
+def test_a_run_that_is_killed_before_its_timeout_still_leaves_a_note(machine):
+    with machine.rules("0 DeviceGetTemperature = !hang").start("--timeout", 50, *TEMPERATURES) as first:
+        child = hung_child(machine)
+        with unkillable(child):
+            wait_until(lambda: any(note.read_text() for note in machine.folder.glob("anysmi-stuck-*")))
+            assert machine.rules().out(*TEMPERATURES) == "60\n61\n", "while it is watched, it may be merely slow"
+            first.kill()
+            first.wait()
+            assert_gpu_0_is_left_alone(machine, child)
+
+
+def run_while_gpu_0_drops_out(machine, call, *arguments):
+    """GPU 0 hangs, and the next child finds GPUs 1 and 2 at the indexes 0 and 1."""
+    machine.rules("- DeviceGetCount_v2 = 3", f"0 {call} = !hang")
+    with machine.start("--timeout", 3, *arguments) as process:
+        wait_until(lambda: any(each.function == call for each in machine.calls()))
+        machine.rules(
+            "0 DeviceGetHandleByIndex_v2 = @1",
+            "1 DeviceGetHandleByIndex_v2 = @2",
+            "- DeviceGetHandleByPciBusId_v2:*1B:00.0 = @1",
+        )
+        return process.communicate(timeout=30)
+
+
+def test_a_setting_follows_its_gpu_when_indexes_change(machine):
+    run_while_gpu_0_drops_out(machine, "DeviceSetPowerManagementLimit", "-i", "0,1", "-pl", 250)
+    assert machine.changes() == [("DeviceSetPowerManagementLimit", 1, "250000")]
+
+
+def test_a_row_never_gets_another_gpus_values(machine):
+    out, err = run_while_gpu_0_drops_out(machine, "DeviceGetTemperature", *TEMPERATURES)
+    assert out == b"[Timeout]\n[Unknown Error]\n[Unknown Error]\n"
+    assert b"now lists 2 GPUs and not 3" in err
+
+
+def test_a_crash_in_a_question_about_the_host_costs_no_gpu(machine):
+    document = machine.rules("- GetExcludedDeviceCount = !crash").json()
+    assert [gpu["fields"]["temperature.gpu"] for gpu in document["devices"]] == [60, 61]
+    assert document["host"]["unread"] == {"excluded_devices": "error"}
+
+
+@pytest.mark.parametrize("ids", ["0b:00.0", "GPU-aaaa0000-1111-2222-3333-444455556660"])
+def test_the_search_for_an_id_ends_where_it_is_found(machine, ids):
+    assert machine.rows("index", "-i", ids) == ["0"]
+    assert all(call.device != 1 for call in machine.calls())
+
+
+@pytest.mark.parametrize("closed", [0, 1, 2])
+def test_output_to_a_closed_descriptor_never_reaches_the_child(machine, closed):
+    machine.rules("1 DeviceGetTemperature = !15")
+    result = machine.run("dmon", "-s", "p", "-c", 50, "-d", 0.001, preexec_fn=lambda: os.close(closed))
+    assert machine.changes() == []
+    assert (result.status, result.out.count(" 60 ")) == ((255, 0) if closed == 1 else (0, 50))

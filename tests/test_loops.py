@@ -74,7 +74,7 @@ def test_ctrl_c_ends_a_loop_inside_a_hung_call(machine):
     with machine.rules("* DeviceGetTemperature = !hang").start("dmon", "--timeout", 600) as loop:
         wait_until(lambda: any(call.function == "DeviceGetTemperature" for call in machine.calls()))
         loop.send_signal(signal.SIGINT)
-        assert loop.wait(timeout=20) == 0
+        assert loop.wait(timeout=20) == 128 + signal.SIGINT
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 /* Takes the options of every command, finds the command, and runs it. */
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/stat.h>
 
@@ -7,7 +8,7 @@
 #include "cli/command.h"
 
 static const double CALL_TIMEOUT = 10;
-static const double START_TIMEOUT = 60;
+static const double SLOW_TIMEOUT = 60;
 
 enum {
     JSON,
@@ -22,7 +23,8 @@ static const struct option COMMON_OPTIONS[COMMON_COUNT] = {
     [JSON] = {"--json", NULL, "Print JSON; in a loop, one document a line"},
     [FROM] = {"--from", "FILE", "Read a saved machine: --json, -q or -q -x output"},
     [SYSROOT] = {"--sysroot", "DIR", "Read /sys, /proc and /dev under DIR"},
-    [TIMEOUT] = {"--timeout", "SECONDS", "Longest wait for a driver call (10; 60 to start)"},
+    [TIMEOUT] = {"--timeout", "SECONDS",
+                 "Longest wait for a driver call (10; 60 to start\nthe driver or to change a setting)"},
     [HELP] = {"-h|--help", NULL, "Show this help"},
 };
 
@@ -46,7 +48,7 @@ static bool apply_common(const char **values, struct invocation *invocation, str
     const char *root = option_or_variable(values[SYSROOT], "ANYSMI_SYSROOT");
     const char *timeout = option_or_variable(values[TIMEOUT], "ANYSMI_TIMEOUT");
     struct source_options *source = &invocation->machine.source;
-    *source = (struct source_options){root ? root : "", CALL_TIMEOUT, START_TIMEOUT};
+    *source = (struct source_options){root ? root : "", CALL_TIMEOUT, SLOW_TIMEOUT};
     invocation->wants_json = values[JSON];
     invocation->machine.from = values[FROM];
 
@@ -56,7 +58,7 @@ static bool apply_common(const char **values, struct invocation *invocation, str
     if (timeout &&
         !parse_duration(values[TIMEOUT] ? "--timeout" : "ANYSMI_TIMEOUT", timeout, 1, &source->timeout, error))
         return false;
-    source->start_timeout = timeout ? source->timeout : START_TIMEOUT;
+    source->slow_timeout = timeout ? source->timeout : SLOW_TIMEOUT;
     return true;
 }
 
@@ -146,10 +148,19 @@ static int refuse_leftovers(const struct command *command, char **arguments, cha
     return report(&error);
 }
 
+/* A socket or a file that took the place of a closed stdout would get what is printed. These refuse it. */
+static bool fill_closed_descriptors(void)
+{
+    for (int standard = 0; standard <= 2; standard++)
+        if (fcntl(standard, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != standard)
+            return false;
+    return true;
+}
+
 int main(int count, char **original)
 {
-    if (count < 1)
-        return EXIT_USAGE;
+    if (count < 1 || !fill_closed_descriptors())
+        return EXIT_OTHER;
     signal(SIGCHLD, SIG_DFL); /* if it were inherited as ignored, a child's id could be reused before it is killed */
     AUTO_FREE char **copy = allocate_zeroed((size_t)count, sizeof *copy);
     char **arguments = memcpy(copy, original + 1, (size_t)count * sizeof *copy);

@@ -7,14 +7,13 @@
 
 #include "base/clock.h"
 
-static volatile sig_atomic_t is_holding, was_signalled, exit_status;
+static volatile sig_atomic_t is_holding, was_signalled, has_sampled, exit_status;
 
 /* A second signal is not held, for a reader that has stopped reading. */
 static void on_signal(int number)
 {
-    (void)number;
     if (!is_holding || was_signalled)
-        _exit(exit_status);
+        _exit(has_sampled ? exit_status : 128 + number);
     was_signalled = true;
 }
 
@@ -47,6 +46,7 @@ bool pacing_wait(double *due, double interval, int output, int status)
     }
     bool goes_on = !was_signalled && !reader.revents;
     exit_status = status;
+    has_sampled = true;
     is_holding = false;
     sigprocmask(SIG_SETMASK, &usual, NULL);
     return goes_on;

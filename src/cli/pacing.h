@@ -3,7 +3,8 @@
 
 #include <stdbool.h>
 
-/* From here on, a signal ends the program at once, even while a driver hangs. */
+/* From here on, a signal ends the program at once, even while a driver hangs. Before the first sample, that is a
+ * failure. */
 void pacing_catch_signals(void);
 
 /* Until the next wait, a signal is only noted. */

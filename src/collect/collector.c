@@ -20,6 +20,22 @@ struct collector {
     struct driver nvidia;
 };
 
+/* One at a time, so as not to wait for a hung GPU beyond the chosen ones; after a fault, all together. */
+static void identify(struct collector *collector, const struct request *identities)
+{
+    struct snapshot *machine = &collector->machine;
+    FOR_EACH_DEVICE (device, machine) {
+        if (selection_is_settled(collector->options.ids, machine))
+            return;
+        driver_read(&collector->nvidia, &(struct snapshot){.devices = {device}, .count = 1}, identities);
+        if (device_is_faulty(device)) {
+            driver_read(&collector->nvidia, machine, identities);
+            find_addresses_of_faulty(&collector->nvidia, machine);
+            return;
+        }
+    }
+}
+
 static bool start_drivers(struct collector *collector, const struct request *identities, struct error *error)
 {
     quarantine_load(&collector->quarantine);
@@ -30,10 +46,8 @@ static bool start_drivers(struct collector *collector, const struct request *ide
     record_set(&collector->machine.host, H_DEVICE_COUNT, value_number((double)collector->machine.count));
     FOR_EACH_DEVICE (device, &collector->machine)
         record_set(&device->record, F_VENDOR, value_text(VENDOR_NVIDIA));
-    if (request_has_kind(identities, KIND_GPU)) {
-        driver_read(&collector->nvidia, &collector->machine, identities);
-        find_addresses_of_faulty(&collector->nvidia, &collector->machine);
-    }
+    if (collector->options.ids)
+        identify(collector, identities);
     return true;
 }
 

@@ -1,6 +1,7 @@
 #include "collect/driver.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "collect/worker.h"
 
@@ -11,13 +12,23 @@ enum {
 static const double EXIT_SECONDS = 1;
 static const struct subject THE_DRIVER = {SUBJECT_DRIVER, 0};
 
-static struct subject subject_of(const struct device *device)
+/* An index means the same GPU only while the driver lists as many. */
+static struct subject subject_at(const struct driver *driver, int index)
 {
-    return (struct subject){SUBJECT_GPU, device->index};
+    return index == NO_DEVICE ? THE_DRIVER
+                              : (struct subject){SUBJECT_GPU, driver->device_count * MAX_DEVICES + (unsigned)index};
+}
+
+/* Callers with a shorter timeout than ours kill this process first, and then no one could note the child. */
+static void note_slow_child(const struct progress *progress, void *context)
+{
+    const struct driver *driver = context;
+    struct stuck child = stuck_child(subject_at(driver, progress->place.device), driver->child.pid, getpid());
+    stuck_note(&child);
 }
 
 /* If the job could not run at all, it finishes with a fault. */
-static void run_job(struct driver *driver, const struct job *job, struct outcome *outcome)
+static void run_job(struct driver *driver, struct job *job, struct outcome *outcome)
 {
     *outcome = (struct outcome){.progress.fault.status = STATUS_ERROR};
     const struct fault *earlier = quarantine_find(driver->quarantine, THE_DRIVER);
@@ -28,24 +39,32 @@ static void run_job(struct driver *driver, const struct job *job, struct outcome
     if (!driver->child.pid &&
         !child_start(&driver->child, driver->serve, (void *)driver->options, &outcome->progress.fault.error))
         return;
+    job->listed_count = driver->device_count;
+    for (struct job_device *device = job->devices; device < job->devices + job->device_count; device++)
+        device->has_address =
+            bus_id_parse(record_text(&driver->machine->devices[device->index]->record, F_BUS_ID), &device->address);
     send(driver->child.socket, job, sizeof *job, MSG_NOSIGNAL); /* a dead child shows as a crash below */
-    worker_await(&driver->child, driver->options, driver->machine, outcome);
+    worker_await(&(struct watch){&driver->child, driver->options, note_slow_child, driver}, driver->machine, outcome);
 }
 
-static struct fault blame_driver(struct driver *driver, const struct outcome *outcome)
+/* The fault of the call that hung or crashed, which is the driver's own if it named no GPU. */
+static struct fault blame_call(struct driver *driver, const struct outcome *outcome)
 {
     struct fault cause = outcome_fault(outcome, driver->options);
     struct fault fault = cause;
-    fail(&fault.error, cause.error.code, "the driver is not answering: %s", cause.error.message);
-    advise(&fault.error, "%s", cause.error.remedy);
-    quarantine_add(driver->quarantine, THE_DRIVER, outcome->stuck, &fault);
+    if (outcome->progress.place.device == NO_DEVICE) {
+        fail(&fault.error, cause.error.code, "the driver is not answering: %s", cause.error.message);
+        advise(&fault.error, "%s", cause.error.remedy);
+    }
+    quarantine_add(driver->quarantine, subject_at(driver, outcome->progress.place.device), outcome->stuck, &fault);
     return fault;
 }
 
-static struct fault blame_device(struct driver *driver, const struct device *device, const struct outcome *outcome)
+static struct fault give_up_on_driver(struct driver *driver)
 {
-    struct fault fault = outcome_fault(outcome, driver->options);
-    quarantine_add(driver->quarantine, subject_of(device), outcome->stuck, &fault);
+    struct fault fault = {STATUS_TIMED_OUT};
+    fail(&fault.error, EXIT_OTHER, "not asked, since one GPU after another hung: the driver is not answering");
+    quarantine_add(driver->quarantine, THE_DRIVER, 0, &fault);
     return fault;
 }
 
@@ -53,18 +72,19 @@ bool driver_start(struct driver *driver, struct error *error)
 {
     struct outcome outcome;
     run_job(driver, &(struct job){JOB_READ}, &outcome);
-    *error = outcome.ending == WORK_FINISHED ? outcome.progress.fault.error : blame_driver(driver, &outcome).error;
+    driver->device_count = (unsigned)driver->machine->count;
+    *error = outcome.ending == WORK_FINISHED ? outcome.progress.fault.error : blame_call(driver, &outcome).error;
     return error->code == EXIT_OK;
 }
 
 static void plan(struct driver *driver, const struct snapshot *chosen, struct job *job)
 {
     FOR_EACH_DEVICE (device, chosen) {
-        const struct fault *earlier = quarantine_find(driver->quarantine, subject_of(device));
+        const struct fault *earlier = quarantine_find(driver->quarantine, subject_at(driver, (int)device->index));
         if (earlier)
             device->fault = *earlier;
         if (!device_is_faulty(device))
-            job->devices[job->device_count++] = (unsigned short)device->index;
+            job->devices[job->device_count++].index = device->index;
     }
 }
 
@@ -77,18 +97,53 @@ static void plan_rest(const struct driver *driver, const struct progress *progre
     struct job before = *job;
     job->device_count = 0;
     for (unsigned i = before.device_count; i-- > 0;) {
-        unsigned short index = before.devices[i];
+        unsigned index = before.devices[i].index;
         if (!progress->device_finished[index] && !device_is_faulty(driver->machine->devices[index]))
-            job->devices[job->device_count++] = index;
+            job->devices[job->device_count++].index = index;
     }
 }
 
-static void fail_rest(const struct driver *driver, const struct progress *progress, struct job *job,
-                      const struct fault *fault)
+static void fail_rest(const struct driver *driver, const struct progress *progress, struct job *job, struct fault fault)
 {
     plan_rest(driver, progress, job);
-    for (unsigned i = 0; i < job->device_count; i++)
-        driver->machine->devices[job->devices[i]]->fault = *fault;
+    while (job->device_count)
+        driver->machine->devices[job->devices[--job->device_count].index]->fault = fault;
+}
+
+/* Gives up what the job asks about the host and has not got. Returns false if there is nothing of the kind. */
+static bool fail_host_fields(const struct driver *driver, struct job *job)
+{
+    struct record *host = &driver->machine->host;
+    bool had_any = request_has_kind(&job->request, KIND_HOST) || request_has_kind(&job->request, KIND_EXCLUDED);
+    FOR_EACH_FIELD (id, KIND_HOST) {
+        if (request_has(&job->request, id) && record_status(host, id) == STATUS_UNREAD)
+            record_set(host, id, value_missing(STATUS_ERROR));
+        request_remove(&job->request, id);
+    }
+    if (request_has_kind(&job->request, KIND_EXCLUDED))
+        record_list(host, KIND_EXCLUDED)->status = STATUS_ERROR;
+    FOR_EACH_FIELD (id, KIND_EXCLUDED)
+        request_remove(&job->request, id);
+    return had_any;
+}
+
+/* Leaves in the job what is worth another try. */
+static void recover(struct driver *driver, const struct outcome *outcome, unsigned hangs, struct job *job)
+{
+    const struct progress *progress = &outcome->progress;
+    bool has_crashed = outcome->ending == WORK_CRASHED;
+    if (has_crashed && progress->manner == CALL_AMONG_OTHERS) {
+        job->one_call_at_a_time = true;
+    } else if (progress->place.device != NO_DEVICE) {
+        driver->machine->devices[progress->place.device]->fault = blame_call(driver, outcome);
+        bool hung_again_at_once =
+            hangs > 1 && job->device_count > 1 && progress->place.device == (int)job->devices[0].index;
+        if (!has_crashed && (hung_again_at_once || hangs == MOST_HANGS))
+            fail_rest(driver, progress, job, give_up_on_driver(driver));
+    } else if (!has_crashed || progress->manner == CALL_SLOW || !fail_host_fields(driver, job)) {
+        fail_rest(driver, progress, job, blame_call(driver, outcome));
+    }
+    plan_rest(driver, progress, job);
 }
 
 void driver_read(struct driver *driver, const struct snapshot *chosen, const struct request *request)
@@ -97,52 +152,36 @@ void driver_read(struct driver *driver, const struct snapshot *chosen, const str
     if (request_is_of_devices(request))
         plan(driver, chosen, &job);
     unsigned hangs = 0;
+    struct outcome outcome;
     do {
-        struct outcome outcome;
-        const struct progress *progress = &outcome.progress;
         run_job(driver, &job, &outcome);
-        if (outcome.ending == WORK_FINISHED) {
-            if (progress->fault.error.code) {
-                fail_rest(driver, progress, &job, &progress->fault);
-                driver_stop(driver);
-            }
-            return;
-        }
-
         hangs += outcome.ending == WORK_HUNG;
-        bool hung_again_at_once = outcome.ending == WORK_HUNG && hangs > 1 && job.device_count > 1 &&
-                                  progress->place.device == job.devices[0];
-        if (outcome.ending == WORK_CRASHED && progress->manner == CALL_AMONG_OTHERS) {
-            job.one_call_at_a_time = true;
-        } else if (progress->place.device == NO_DEVICE || hung_again_at_once || hangs == MOST_HANGS) {
-            struct fault fault = blame_driver(driver, &outcome);
-            fail_rest(driver, progress, &job, &fault);
-            return;
-        } else {
-            struct device *device = driver->machine->devices[progress->place.device];
-            device->fault = blame_device(driver, device, &outcome);
+        if (outcome.ending != WORK_FINISHED) {
+            recover(driver, &outcome, hangs, &job);
+        } else if (outcome.progress.fault.error.code) {
+            fail_rest(driver, &outcome.progress, &job, outcome.progress.fault);
+            driver_stop(driver);
         }
-        plan_rest(driver, progress, &job);
-    } while (job.device_count);
+    } while (outcome.ending != WORK_FINISHED && job.device_count);
 }
 
 struct fault driver_apply(struct driver *driver, const struct device *device, struct setting setting)
 {
-    const struct fault *earlier = quarantine_find(driver->quarantine, subject_of(device));
+    const struct fault *earlier = quarantine_find(driver->quarantine, subject_at(driver, (int)device->index));
     if (earlier)
         return *earlier;
     struct outcome outcome;
-    run_job(driver,
-            &(struct job){JOB_APPLY, .setting = setting, .device_count = 1, .devices = {(unsigned short)device->index}},
+    run_job(driver, &(struct job){JOB_APPLY, .setting = setting, .device_count = 1, .devices = {{device->index}}},
             &outcome);
-    bool hung_again = outcome.ending == WORK_HUNG && driver->last_setting_hung;
+    if (outcome.ending == WORK_HUNG && driver->last_setting_hung)
+        give_up_on_driver(driver);
     driver->last_setting_hung = outcome.ending == WORK_HUNG;
     if (outcome.ending == WORK_FINISHED)
         return outcome.progress.fault;
-    if (outcome.progress.place.device == NO_DEVICE)
-        return blame_driver(driver, &outcome);
-    struct fault fault = hung_again ? blame_driver(driver, &outcome) : blame_device(driver, device, &outcome);
-    advise(&fault.error, "the change may or may not have been made; look for Xid errors in the kernel log");
+
+    struct fault fault = blame_call(driver, &outcome);
+    if (outcome.progress.place.device != NO_DEVICE)
+        advise(&fault.error, "the change may or may not have been made; look for Xid errors in the kernel log");
     return fault;
 }
 

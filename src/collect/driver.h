@@ -10,6 +10,7 @@ struct driver {
     const struct source_options *options;
     struct quarantine *quarantine;
     struct snapshot *machine; /* where its devices are, each at its index */
+    unsigned device_count;    /* at the start */
     struct child child;
     bool last_setting_hung;
 };

@@ -64,7 +64,7 @@ void inspect_processes(struct snapshot *snapshot, const struct request *request,
             return;
         }
         struct outcome outcome;
-        worker_await(&child, options, snapshot, &outcome);
+        worker_await(&(struct watch){&child, options}, snapshot, &outcome);
         child_end(&child, EXIT_SECONDS);
         if (outcome.ending != WORK_FINISHED) {
             blame(snapshot, &outcome, options, quarantine);

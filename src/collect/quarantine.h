@@ -1,23 +1,11 @@
 /*
  * Things that hung or crashed, and are left alone for now: for a minute, and for as long as the child that they hold
- * stays stuck. Stuck children are noted in a file, so that later runs add none behind them.
+ * stays stuck, even if it is an earlier run's.
  */
 #pragma once
 
-#include <sys/types.h>
-
+#include "collect/stuck.h"
 #include "model/snapshot.h"
-
-enum subject_kind {
-    SUBJECT_DRIVER,
-    SUBJECT_GPU,     /* by index */
-    SUBJECT_PROCESS, /* by id */
-};
-
-struct subject {
-    enum subject_kind kind;
-    unsigned number;
-};
 
 struct quarantine {
     struct quarantined *entries;

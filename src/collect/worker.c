@@ -7,18 +7,32 @@ enum {
     READ_SIZE = 16384
 };
 
+static const double SLOW_SECONDS = 0.5;
+
 static double time_allowed(const struct progress *progress, const struct source_options *options)
 {
-    return progress->manner == CALL_STARTING ? options->start_timeout : options->timeout;
+    return progress->manner == CALL_SLOW ? options->slow_timeout : options->timeout;
 }
 
-static enum ending follow(const struct child *child, const struct source_options *options, struct snapshot *snapshot,
-                          struct progress *progress, struct bytes *received)
+static ssize_t receive(const struct watch *watch, const struct progress *progress, char *buffer)
+{
+    double started = clock_steady();
+    double allowed = time_allowed(progress, watch->options);
+    if (watch->on_slow_call && allowed > SLOW_SECONDS) {
+        ssize_t length = child_receive(watch->child, buffer, READ_SIZE, started + SLOW_SECONDS);
+        if (length >= 0)
+            return length;
+        watch->on_slow_call(progress, watch->context);
+    }
+    return child_receive(watch->child, buffer, READ_SIZE, started + allowed);
+}
+
+static enum ending follow(const struct watch *watch, struct snapshot *snapshot, struct progress *progress,
+                          struct bytes *received)
 {
     while (!progress->is_finished) {
         received->data = reserve(received->data, &received->capacity, received->length + READ_SIZE, 1);
-        double deadline = clock_steady() + time_allowed(progress, options);
-        ssize_t length = child_receive(child, received->data + received->length, READ_SIZE, deadline);
+        ssize_t length = receive(watch, progress, received->data + received->length);
         if (length <= 0)
             return length < 0 ? WORK_HUNG : WORK_CRASHED;
         received->length += (size_t)length;
@@ -28,15 +42,14 @@ static enum ending follow(const struct child *child, const struct source_options
     return WORK_FINISHED;
 }
 
-void worker_await(struct child *child, const struct source_options *options, struct snapshot *snapshot,
-                  struct outcome *outcome)
+void worker_await(const struct watch *watch, struct snapshot *snapshot, struct outcome *outcome)
 {
     *outcome = (struct outcome){.progress = {"the reader process", {NO_DEVICE}}};
     struct bytes received = {0};
-    outcome->ending = follow(child, options, snapshot, &outcome->progress, &received);
+    outcome->ending = follow(watch, snapshot, &outcome->progress, &received);
     free(received.data);
     if (outcome->ending != WORK_FINISHED)
-        outcome->stuck = child_end(child, 0);
+        outcome->stuck = child_end(watch->child, 0);
 }
 
 struct fault outcome_fault(const struct outcome *outcome, const struct source_options *options)

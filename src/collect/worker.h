@@ -16,9 +16,15 @@ struct outcome {
     pid_t stuck; /* the child, if it outlived SIGKILL */
 };
 
+struct watch {
+    struct child *child;
+    const struct source_options *options;
+    void (*on_slow_call)(const struct progress *progress, void *context); /* may be NULL */
+    void *context;
+};
+
 /* Applies the child's feed to the snapshot until its job ends. A child that hangs or crashes is ended. */
-void worker_await(struct child *child, const struct source_options *options, struct snapshot *snapshot,
-                  struct outcome *outcome);
+void worker_await(const struct watch *watch, struct snapshot *snapshot, struct outcome *outcome);
 
 /* Describes a hang or a crash. */
 struct fault outcome_fault(const struct outcome *outcome, const struct source_options *options);

@@ -35,7 +35,7 @@ static const char *const FAILURE_TAGS[STATUS_COUNT] = {
     [STATUS_NO_PERMISSION] = "DENIED",
     [STATUS_LOST] = "LOST",
     [STATUS_NEEDS_RESET] = "RESET",
-    [STATUS_TIMED_OUT] = "HUNG",
+    [STATUS_TIMED_OUT] = "TIMEOUT",
 };
 
 void alerts_request(struct request *request)

@@ -23,7 +23,7 @@ struct bytes {
 
 enum call_manner {
     CALL_ALONE,
-    CALL_STARTING,    /* starts a driver, which may take longer */
+    CALL_SLOW,        /* starts a driver or changes a GPU, which may take longer */
     CALL_AMONG_OTHERS /* other threads are in the driver too, so a crash may be theirs */
 };
 

@@ -80,6 +80,21 @@ static bool has_address_or_serial(const struct device *device, const char *id)
     return strcasecmp(record_text(&device->record, F_SERIAL), id) == 0;
 }
 
+bool selection_is_settled(const char *ids, const struct snapshot *machine)
+{
+    AUTO_FREE char *copy = text_copy(ids);
+    char *rest = copy;
+    for (const char *id; (id = text_next(&rest, ","));) {
+        bool is_settled = parse_range(id, &(unsigned){0}, &(unsigned){0});
+        FOR_EACH_DEVICE (device, machine)
+            is_settled |= strcasecmp(id, record_text(&device->record, F_UUID)) == 0 ||
+                          (bus_id_parse(id, &(struct bus_id){0}) && has_address_or_serial(device, id));
+        if (!is_settled)
+            return false;
+    }
+    return true;
+}
+
 static bool report_unknown(const char *id, bool is_index, const struct snapshot *machine, struct error *error)
 {
     FOR_EACH_DEVICE (device, machine)

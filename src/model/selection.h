@@ -7,5 +7,8 @@
 /* Checks the list's form, and asks for the identities that matching it takes. Indexes need none. */
 bool selection_prepare(const char *ids, struct request *identities, struct error *error);
 
+/* Whether every entry has found the one device that it can mean, so that no more need be asked who they are. */
+bool selection_is_settled(const char *ids, const struct snapshot *machine);
+
 /* Makes `chosen` a view of the machine that shares its records and has only the listed devices, in index order. */
 bool selection_apply(const char *ids, const struct snapshot *machine, struct snapshot *chosen, struct error *error);

@@ -1,6 +1,7 @@
 /* What the parent asks of a source that runs in a child process. The source answers on a feed. */
 #pragma once
 
+#include "model/bus_id.h"
 #include "model/feed.h"
 #include "model/request.h"
 #include "model/setting.h"
@@ -8,12 +9,18 @@
 struct source_options {
     const char *root; /* goes before /sys, /proc and /dev; "" for this machine */
     double timeout;   /* for one call */
-    double start_timeout;
+    double slow_timeout;
 };
 
 enum job_kind {
-    JOB_READ, /* with no devices, this only starts the driver and counts them */
-    JOB_APPLY
+    JOB_READ,             /* with no devices, this only starts the driver and counts them */
+    JOB_APPLY = 0x5E77196 /* no stray bytes are this */
+};
+
+struct job_device {
+    unsigned index;
+    bool has_address;
+    struct bus_id address;
 };
 
 struct job {
@@ -21,6 +28,7 @@ struct job {
     struct request request;
     struct setting setting;
     bool one_call_at_a_time;
+    unsigned listed_count; /* how many devices the driver had when they got their indexes */
     unsigned device_count;
-    unsigned short devices[MAX_DEVICES]; /* in the order to take them */
+    struct job_device devices[MAX_DEVICES]; /* in the order to take them */
 };

@@ -110,6 +110,8 @@ static unsigned call(const char *function, const char *shape, const union argume
     for (size_t i = 0; shape[i]; i++) {
         if (shape[i] == 'd' || shape[i] == 'i')
             device = (int)(uint32_t)(arguments[i].number - (shape[i] == 'd' ? HANDLE_BASE : 0));
+        else if (shape[i] == 's')
+            snprintf(key, sizeof key, "%s", arguments[i].pointer);
         else if (shape[i] == 'u')
             snprintf(key + strlen(key), sizeof key - strlen(key), "%s%u", *key ? "," : "",
                      (unsigned)arguments[i].number);

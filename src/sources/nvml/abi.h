@@ -371,6 +371,7 @@ unsigned nvmlSystemGetConfComputeState(struct nvml_confidential_state *state);
 unsigned nvmlGetExcludedDeviceCount(unsigned *count);
 unsigned nvmlDeviceGetCount_v2(unsigned *count);
 unsigned nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *device);
+unsigned nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, nvml_device *device);
 unsigned nvmlDeviceValidateInforom(nvml_device device);
 unsigned nvmlDeviceGetFieldValues(nvml_device device, int count, struct nvml_field_value *values);
 unsigned nvmlDeviceGetPcieThroughput(nvml_device device, unsigned direction, unsigned *kilobytes_a_second);

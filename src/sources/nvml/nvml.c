@@ -61,15 +61,27 @@ static const char *remedy_for_closed_gpu(unsigned code)
     }
 }
 
-static struct fault open_gpu(struct nvml *nvml, unsigned index, struct target *target)
+/* If a GPU has dropped out since an earlier child numbered them, only an address still says which one is meant. */
+static struct fault open_gpu(struct nvml *nvml, const struct job *job, const struct job_device *device,
+                             struct target *target)
 {
-    *target = (struct target){nvml, .place = {(int)index}};
-    if (index >= nvml->gpu_count)
-        return nvml_fault(nvml, NVML_ERROR_GPU_IS_LOST, "the driver no longer lists it: ");
-
-    struct nvml_gpu *gpu = target->gpu = &nvml->gpus[index];
+    struct nvml_gpu *gpu = &nvml->gpus[device->index];
+    *target = (struct target){nvml, gpu, .place = {(int)device->index}};
     gpu->failing_seconds = 0;
-    unsigned code = gpu->handle ? NVML_SUCCESS : NVML(target, nvmlDeviceGetHandleByIndex_v2, index, &gpu->handle);
+    bool is_renumbered = job->listed_count != nvml->gpu_count;
+    if (is_renumbered && !gpu->handle && !device->has_address) {
+        struct fault fault = {STATUS_ERROR};
+        fail(&fault.error, EXIT_OTHER, "not asked, since the driver now lists %u GPUs and not %u", nvml->gpu_count,
+             job->listed_count);
+        advise(&fault.error, "their indexes have changed, so run the command again");
+        return fault;
+    }
+
+    unsigned code = NVML_SUCCESS;
+    if (!gpu->handle && is_renumbered)
+        code = NVML(target, nvmlDeviceGetHandleByPciBusId_v2, bus_id_nvidia_form(device->address).text, &gpu->handle);
+    else if (!gpu->handle)
+        code = NVML(target, nvmlDeviceGetHandleByIndex_v2, device->index, &gpu->handle);
     if (code != NVML_SUCCESS) {
         gpu->handle = NULL;
         struct fault fault = nvml_fault(nvml, code, "it cannot be opened: ");
@@ -118,7 +130,7 @@ static void read_job(struct nvml *nvml, const struct job *job)
     unsigned waiting_count = 0;
     for (unsigned i = 0; i < job->device_count; i++) {
         struct target *gpu = &waiting[waiting_count];
-        struct fault fault = open_gpu(nvml, job->devices[i], gpu);
+        struct fault fault = open_gpu(nvml, job, &job->devices[i], gpu);
         if (fault.error.code)
             feed_fault(&nvml->feed, gpu->place.device, &fault);
         else
@@ -134,7 +146,7 @@ static void read_job(struct nvml *nvml, const struct job *job)
 static void apply_job(struct nvml *nvml, const struct job *job)
 {
     struct target gpu;
-    struct fault fault = open_gpu(nvml, job->devices[0], &gpu);
+    struct fault fault = open_gpu(nvml, job, &job->devices[0], &gpu);
     if (!fault.error.code)
         fault = apply_setting(&gpu, job->setting);
     feed_fault(&nvml->feed, NO_DEVICE, &fault);
@@ -152,8 +164,10 @@ void nvml_serve(int socket, void *source_options)
             feed_fault(&nvml.feed, NO_DEVICE, &start_fault);
         else if (job.kind == JOB_READ)
             read_job(&nvml, &job);
-        else
+        else if (job.kind == JOB_APPLY && job.setting.id < SETTING_COUNT)
             apply_job(&nvml, &job);
+        else
+            return;
         feed_job_finished(&nvml.feed);
     }
 }

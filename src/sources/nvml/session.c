@@ -71,7 +71,7 @@ bool nvml_enter(struct target *target, const char *symbol)
     target->function = has_used_its_time(target) ? NULL : dlsym(target->nvml->library, symbol);
     if (!target->function)
         return false;
-    feed_announce(&target->nvml->feed, target->place, symbol, CALL_ALONE);
+    feed_announce(&target->nvml->feed, target->place, symbol, target->manner);
     target->called_at = clock_steady();
     return true;
 }

@@ -41,6 +41,7 @@ struct target {
     struct place place;
     struct record *record; /* keeps what is sent, unless NULL */
     struct request pending;
+    enum call_manner manner;
 
     void *function;
     double called_at;

@@ -104,7 +104,7 @@ static bool report_failed_start(struct nvml *nvml, unsigned code, struct fault *
 static bool load_library(struct nvml *nvml, struct fault *fault)
 {
     const char *root = nvml->options->root;
-    feed_announce(&nvml->feed, (struct place){NO_DEVICE}, "loading " LIBRARY, CALL_STARTING);
+    feed_announce(&nvml->feed, (struct place){NO_DEVICE}, "loading " LIBRARY, CALL_SLOW);
     if ((nvml->library = dlopen(LIBRARY, RTLD_LAZY)))
         return true;
     fault->status = STATUS_ERROR;
@@ -123,7 +123,7 @@ bool nvml_start(struct nvml *nvml, struct fault *fault)
 
     struct target host = {nvml, .place = {NO_DEVICE}};
     __typeof__(nvmlInit_v2) *initialise = dlsym(nvml->library, "nvmlInit_v2");
-    feed_announce(&nvml->feed, host.place, "nvmlInit_v2", CALL_STARTING);
+    feed_announce(&nvml->feed, host.place, "nvmlInit_v2", CALL_SLOW);
     unsigned code = initialise ? initialise() : NVML_ERROR_FUNCTION_NOT_FOUND;
     if (code == NVML_SUCCESS)
         code = NVML(&host, nvmlDeviceGetCount_v2, &nvml->gpu_count);
@@ -131,7 +131,7 @@ bool nvml_start(struct nvml *nvml, struct fault *fault)
         return report_failed_start(nvml, code, fault);
 
     nvml->gpu_count = MIN(nvml->gpu_count, MAX_DEVICES);
-    nvml->gpus = allocate_zeroed(nvml->gpu_count, sizeof *nvml->gpus);
+    nvml->gpus = allocate_zeroed(MAX_DEVICES, sizeof *nvml->gpus);
     feed_devices(&nvml->feed, nvml->gpu_count);
     return true;
 }

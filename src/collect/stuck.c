@@ -1,0 +1,97 @@
+#include "collect/stuck.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "sources/host/process.h"
+
+enum {
+    LONGEST_LINE = 64
+};
+
+/* Only a file that is this user's own can keep a GPU from being read. */
+static int open_notes(int flags)
+{
+    const char *folder = getenv("XDG_RUNTIME_DIR");
+    AUTO_FREE char *path = text_format("%s/anysmi-stuck-%u", folder && *folder ? folder : "/tmp", geteuid());
+    int file = open(path, flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    struct stat status;
+    if (file < 0 ||
+        (fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid() && status.st_nlink == 1))
+        return file;
+    close(file);
+    return -1;
+}
+
+struct stuck stuck_child(struct subject subject, pid_t pid, pid_t watcher)
+{
+    struct process_status status = {0};
+    process_status("", (unsigned)pid, &status);
+    return (struct stuck){subject, pid, status.started, watcher};
+}
+
+static bool is_alive(const struct stuck *child, struct process_status *status)
+{
+    return process_status("", (unsigned)child->pid, status) && status->started == child->started &&
+           (status->state != 'Z' || status->threads > 1);
+}
+
+bool stuck_is_abandoned(const struct stuck *child)
+{
+    struct process_status status;
+    return is_alive(child, &status) && (!child->watcher || status.parent != child->watcher);
+}
+
+/* A line has the members of struct stuck, in their order. */
+static size_t read_notes(int file, struct stuck *children)
+{
+    char notes[MOST_STUCK * LONGEST_LINE];
+    ssize_t length = file < 0 ? 0 : read(file, notes, sizeof notes - 1);
+    notes[length < 0 ? 0 : length] = '\0';
+    size_t count = 0;
+    char *rest = notes;
+    for (char *line; count < MOST_STUCK && (line = text_next(&rest, "\n")) && *line;) {
+        struct stuck *child = &children[count];
+        child->subject.kind = (enum subject_kind)strtoul(line, &line, 10);
+        child->subject.number = (unsigned)strtoul(line, &line, 10);
+        child->pid = (pid_t)(strtoul(line, &line, 10) & INT_MAX);
+        child->started = strtoull(line, &line, 10);
+        child->watcher = (pid_t)(strtoul(line, NULL, 10) & INT_MAX);
+        count += is_alive(child, &(struct process_status){0});
+    }
+    return count;
+}
+
+size_t stuck_load(struct stuck *children)
+{
+    AUTO_CLOSE int file = open_notes(O_RDONLY);
+    return read_notes(file, children);
+}
+
+static void write_note(int file, const struct stuck *child)
+{
+    dprintf(file, "%u %u %d %llu %d\n", child->subject.kind, child->subject.number, child->pid, child->started,
+            child->watcher);
+}
+
+void stuck_note(const struct stuck *child)
+{
+    AUTO_CLOSE int file = open_notes(O_RDWR | O_CREAT | O_APPEND);
+    if (file < 0)
+        return;
+    /* A run that finds another tidying the file only adds its line: nothing may make it wait. */
+    if (flock(file, LOCK_EX | LOCK_NB) == 0) {
+        struct stuck others[MOST_STUCK];
+        size_t count = read_notes(file, others);
+        for (size_t i = ftruncate(file, 0) == 0 ? 0 : count; i < count; i++)
+            if (others[i].pid != child->pid)
+                write_note(file, &others[i]);
+    }
+    write_note(file, child);
+}
