@@ -17,8 +17,10 @@ def compare(edit):
         machine = Machine(folder).rules('- SystemGetDriverVersion = "550.90.07"')
         shutil.copy(BINARY, folder / "nvidia-smi")
         real = machine.write("real", f"#!/bin/sh\n{folder}/nvidia-smi \"$@\" | sed '/^anysmi version/d; {edit}'\n")
-        for path in (folder, real, machine.trace):
-            path.chmod(0o777)
+        # The tools run as nobody. One that could not read the stand-in would go on to a real driver's library.
+        for path in (folder, *folder.rglob("*")):
+            if not path.is_symlink():
+                path.chmod(0o666 if path == machine.trace else 0o755)
         command = [sys.executable, "-B", TESTS / "hardware/compare.py", BINARY, "--nvidia-smi", real, "--runs", "1"]
         env = machine.environment(PATH="/usr/bin:/bin")
         done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True, check=False)

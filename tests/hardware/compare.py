@@ -144,6 +144,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         ours = shutil.copy(options.anysmi, Path(folder, "nvidia-smi"))
+        Path(ours).chmod(0o755)
         report, failures = make_report(ours, options.nvidia_smi, options.runs)
     options.report.write_text(report)
     print(report, end="")

@@ -1,6 +1,6 @@
-"""Runs a GPU tool in a way that cannot change a GPU. There are two guards, and either is enough.
+"""Runs a GPU tool in a way that cannot change a GPU.
 
-Only the command lines that match READING are run; and they never run as root, which every setting needs.
+Only the command lines that match READING are run. As a second guard they never run as root, which settings need.
 """
 
 import os
