@@ -116,7 +116,8 @@ void suggestion_offer(struct suggestion *suggestion, const char *names)
         return;
     for (const char *name = names; name; name = next_name(name)) {
         size_t length = strcspn(name, "|");
-        size_t distance = edit_distance(suggestion->typed, name, length);
+        bool is_abbreviation = typed_length > 3 && typed_length < length && text_starts_with(name, suggestion->typed);
+        size_t distance = is_abbreviation ? 1 : edit_distance(suggestion->typed, name, length);
         bool is_close = distance == 0 || (length > 2 && 5 * distance <= 2 * (MAX(length, typed_length) + 1));
         if (is_close && (!suggestion->best[0] || distance < suggestion->distance)) {
             snprintf(suggestion->best, sizeof suggestion->best, "%.*s", (int)length, name);

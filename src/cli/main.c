@@ -101,6 +101,18 @@ static void offer_options(struct suggestion *suggestion, const struct option_tab
         suggestion_offer(suggestion, table->options[i].names);
 }
 
+static bool is_known_elsewhere(const char *argument)
+{
+    FOR_EACH (command, COMMANDS) {
+        if ((*command)->name && text_equal(argument, (*command)->name))
+            return true;
+        for (size_t i = 0; !(*command)->name && i < (*command)->options.count; i++)
+            if (option_is(argument, (*command)->options.options[i].names))
+                return true;
+    }
+    return false;
+}
+
 static void advise_on_unknown(const struct command *asked, const char *argument, struct error *error)
 {
     AUTO_FREE char *typed = text_format("%.*s", (int)strcspn(argument, "="), argument);
@@ -112,9 +124,11 @@ static void advise_on_unknown(const struct command *asked, const char *argument,
         else if (!asked->name)
             suggestion_offer(&suggestion, (*command)->name);
     }
-    if (text_equal(suggestion.best, typed))
-        fail(error, EXIT_USAGE, "%s does not go with the other arguments", typed);
-    if (*suggestion.best && !text_equal(suggestion.best, typed))
+    bool is_misplaced = is_known_elsewhere(typed);
+    if (is_misplaced)
+        fail(error, EXIT_USAGE,
+             *typed == '-' ? "%s does not go with the other arguments" : "%s must come before its options", typed);
+    if (*suggestion.best && !is_misplaced)
         advise(error, "did you mean %s?", suggestion.best);
     else
         advise(error, "see `anysmi %s%s--help`", asked->name ? asked->name : "", asked->name ? " " : "");
