@@ -39,6 +39,8 @@ STRUCTURES = [
     "fabric_v2 GpuFabricInfo_v2 version clusterUuid healthMask",
     "fabric_v3 GpuFabricInfo_v3 version clusterUuid healthMask healthSummary",
     "platform PlatformInfo_v2 version ibGuid chassisSerialNumber slotNumber trayIndex hostId peerType moduleId",
+    "power_profiles WorkloadPowerProfileCurrentProfiles version perfProfilesMask requestedProfilesMask "
+    "enforcedProfilesMask",
     "violation ViolationTime referenceTime violationTime",
     "attributes DeviceAttributes multiprocessorCount sharedCopyEngineCount sharedDecoderCount sharedEncoderCount "
     "sharedJpegCount sharedOfaCount gpuInstanceSliceCount computeInstanceSliceCount memorySizeMB",

@@ -37,7 +37,9 @@ def test_violations_come_from_the_counters(machine):
 
 
 def test_violations_without_the_deprecated_call(machine):
-    machine.rules("* DeviceGetViolationStatus = !26", "* Field:74,0 = 3; 0L | 3; 900000000000L", "* Field:75,0 = 3; 5L")
+    machine.rules(
+        "* DeviceGetViolationStatus = !26", "* Field:74,0 = 3; 0L | 3; 900000000000L", "* Field:269,0 = 3; 5L"
+    )
     assert machine.rows("violation.power,violation.thermal", "-i", 0) == ["100, 0"]
 
 

@@ -26,8 +26,16 @@ def test_capabilities(machine):
     ]
 
 
-def test_a_link_that_cannot_be_read_is_not_called_inactive(machine):
-    assert "Link 1: Unknown Error" in machine.rules("* DeviceGetNvLinkState:1 = !999").out("nvlink", "-s")
+@pytest.mark.parametrize("view", ["-s", "-e"])
+@pytest.mark.parametrize(("code", "words"), [(999, "Unknown Error"), (4, "Insufficient Permissions")])
+def test_a_link_that_cannot_be_read_is_not_called_inactive(machine, view, code, words):
+    assert f"Link 1: {words}" in machine.rules(f"* DeviceGetNvLinkState:1 = !{code}").out("nvlink", view)
+
+
+@pytest.mark.parametrize("rule", ["0 DeviceGetNvLinkState = !15", "0 Field:91,0 = !15"])
+def test_links_that_cannot_be_read_are_reported(machine, rule):
+    assert "GPU 0: some readings failed: GPU is lost" in machine.rules(rule).run("nvlink", "-e").err
+    assert "not changed" in machine.refusal("nvlink", "-re", "-i", 0, status=15)
 
 
 def test_json(machine):

@@ -121,3 +121,14 @@ def test_any_name_stays_text(machine, name):
 
     kept = machine.json("--query-compute-apps=name")["devices"][0]["processes"][0]["process_name"]
     assert kept.replace("\ufffd", "") == name.decode(errors="ignore").replace("\ufffd", "")
+
+
+@pytest.mark.parametrize("code", [3, 6, 999])
+def test_no_rows_for_a_list_that_was_not_read_come_with_a_warning(machine, code):
+    result = machine.rules(f"0 DeviceGet*RunningProcesses_v3 = !{code}").run("--query-compute-apps=pid")
+    assert (result.out, result.err[:35]) == ("pid\n", "anysmi: GPU 0: some readings failed")
+
+
+def test_a_load_that_failed_says_why(machine):
+    machine.rules("0 DeviceGetProcessesUtilizationInfo = !15")
+    assert machine.rows("utilization.sm", table="compute-apps") == ["[GPU is lost]"]

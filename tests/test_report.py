@@ -132,3 +132,15 @@ def test_excluded_gpus(machine):
         '- GetExcludedDeviceInfoByIndex:0 = ""/16 0 0 0 0 0 "00000000:5E:00.0"/32 "GPU-gone"',
     )
     assert machine.out("-B") == "GPU 0: 00000000:5E:00.0 (UUID: GPU-gone)\n"
+
+
+def test_the_power_sections_of_later_drivers(machine):
+    assert labelled(section(machine, "POWER_SMOOTHING"))[0] == "Power Smoothing : N/A"
+    masks = "0 " * 8 + "6 1 " + "0 " * 6 + "0 " * 8
+    machine.rules(
+        "* Field:251,0 = 1; 1",
+        "* Field:261,0 = 1; 20000",
+        f"* DeviceWorkloadPowerProfileGetCurrentProfiles = v1 {masks}",
+    )
+    lines = labelled(section(machine, "POWER_SMOOTHING,POWER_PROFILES"))
+    assert {"Ramp Up Rate : 20.00 W/s", "Requested Profiles : 1 2 32", "Enforced Profiles : None"} <= set(lines)

@@ -66,6 +66,8 @@ GPU 00000000:02:00.0
         GPU Ceiling Power Limit
             Current Power Limit  : 1100.00 W
     Processes           : None
+    Capabilities
+        EGM             : disabled
 """
 
 
@@ -149,6 +151,7 @@ AS_PEOPLE_SAVE = {
     "prompts": lambda text: b"{me@gpu1} <venv> ~$ nvidia-smi -q\n" + text + b"me@gpu1:~$ \n",
     "all three": lambda text: b"\xef\xbb\xbf$ nvidia-smi\r\n" + text.replace(b"\n", b"\r\n"),
     "no last newline": bytes.rstrip,
+    "other output below": lambda text: text + b"\tGPU0\tGPU1\nGPU0\t X \tNV4\n$ free\n        total   used\n",
     "indented": lambda text: b"  " + text.replace(b"\n", b"\n  "),
     "double-spaced": lambda text: text.replace(b"\n", b" \n\n"),
     "gzip": gzip.compress,
@@ -219,7 +222,10 @@ def snapshot(*devices):
         (snapshot({"index": 1e9, "fields": {}}), "indexes must rise"),
         (snapshot(*[{"fields": {}}] * 257), "limit of 256"),
         (snapshot({"fields": {}, "links": [{}] * 200001}), "limit of 200000"),
+        (snapshot({"fields": {}, "instances": [{}] * 65}), "limit of 64"),
+        (b"<nvidia_smi_log>" + b"<a/>" * 500001, "limit of 500000"),
         (b"<nvidia_smi_log>" + b"<gpu/>" * 257, "limit of 256"),
+        (NEW_REPORT.split("    Capabilities")[0].encode(), "cut short"),
         (b"<nvidia_smi_log>" + b"<a>" * 99, "nested"),
         (b'<!DOCTYPE a [<!ENTITY b "c">]>\n<nvidia_smi_log>&b;</nvidia_smi_log>', "undefined entity"),
     ],
@@ -267,3 +273,8 @@ def test_the_output_may_replace_the_input(machine):
     (machine.folder / "saved").write_bytes(save(machine, "text"))
     machine.out("--from", "saved", "--json", "-f", "saved")
     assert machine.rows("index", "--from", "saved") == ["0", "1"]
+
+
+def test_a_total_with_a_part_that_failed_is_not_a_number(machine):
+    saved = machine.rules("0 DeviceGetMemoryErrorCounter:1,0,2 = !999").out("-q").encode()
+    assert machine.rows("ecc.errors.uncorrected.volatile.total", "--from", "-", stdin=saved) == ["[Unknown Error]", "0"]

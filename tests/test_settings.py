@@ -117,3 +117,22 @@ def test_mig_that_is_only_pending_says_so(machine):
 
 def test_a_setting_that_will_not_last_says_so(machine):
     assert "without persistence mode" in machine.rules("* DeviceGetPersistenceMode = 0").out("-lgc", 900)
+
+
+@pytest.mark.parametrize("option", ["-lgc", "-lmc"])
+def test_a_lock_above_one_gpus_highest_clock_changes_none(machine, option):
+    assert "above its highest clock, 1000 MHz" in machine.rules("1 DeviceGetMaxClockInfo = 1000").refusal(option, 1500)
+    assert machine.changes() == []
+    assert machine.out(option, "500,9999").endswith("All done.\n")
+
+
+@pytest.mark.parametrize("setting", ["-pm 1", "-rgc", "-c 3"])
+def test_a_gpu_that_opens_and_is_lost_is_left_out(machine, setting):
+    result = machine.rules("0 DeviceGetPersistenceMode = !15").run(*setting.split())
+    assert (result.status, [change for change in machine.changes() if change[1] == 0]) == (15, [])
+
+
+def test_a_dry_run_promises_nothing_that_a_gpu_lacks(machine):
+    result = machine.rules("1 DeviceGetEccMode = !3").run("-e", 0, "--dry-run", "-eow")
+    assert (result.status, result.out.count("would set")) == (3, 1)
+    assert "GPU 1 at 0000:1b:00.0: would fail" in result.err

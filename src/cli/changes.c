@@ -34,19 +34,26 @@ struct change *changes_add(struct changes *changes, const struct device *device,
     return &changes->items[changes->count++];
 }
 
+void changes_leave_out(struct session *session, const struct device *device, const char *what, enum status status)
+{
+    struct cell message = cell_printf("not changed, since %s cannot be read: %s", what, STATUS_WORDS[status].phrase);
+    struct fault fault = fault_from_status(status, message.text);
+    session_fail(session, report_for_gpu(device, &fault.error));
+}
+
 static enum result report_failure(struct session *session, const struct changes *changes, const struct change *change,
                                   const struct fault *fault)
 {
-    bool is_pending = fault->status == STATUS_NEEDS_RESET && fault->error.code == EXIT_UNSUPPORTED;
+    const char *failed = changes->is_dry_run ? "would fail" : "failed";
     bool is_warning = fault->error.code == EXIT_UNSUPPORTED || fault->error.code == EXIT_NO_FUNCTION;
     struct error error;
-    fail(&error, fault->error.code, "%s to %s: %s", is_pending ? "asked" : "failed", change->action,
+    fail(&error, fault->error.code, "%s to %s: %s", fault->is_pending ? "asked" : failed, change->action,
          fault->error.message);
     advise(&error, "%s", fault->status == STATUS_NO_PERMISSION ? "run it as root" : fault->error.remedy);
     report_for_gpu(change->device, &error);
     if (!is_warning || changes->fails_on_warning)
         session_fail(session, (int)error.code);
-    if (is_pending)
+    if (fault->is_pending)
         return PENDING;
     return is_warning ? UNSUPPORTED : FAILED;
 }
@@ -76,6 +83,9 @@ static enum result make(struct session *session, const struct changes *changes, 
         return SKIPPED;
     if (change->is_needless)
         return UNCHANGED;
+    if (changes->is_dry_run && change->seems_unsupported)
+        return report_failure(session, changes, change,
+                              &(struct fault){STATUS_UNSUPPORTED, {EXIT_UNSUPPORTED, "Not Supported"}});
     if (changes->is_dry_run || *is_denied)
         return changes->is_dry_run ? PLANNED : SKIPPED;
     struct fault fault = collector_apply(session->collector, change->device, change->setting);

@@ -10,7 +10,8 @@ struct change {
     char before[120];   /* the value now, or empty if it cannot be read */
     const char *remark; /* said after success, or NULL */
     bool is_needless;
-    bool is_impossible; /* the GPU is broken, and that has been reported */
+    bool seems_unsupported; /* the GPU does not report the setting; only a dry run goes by that */
+    bool is_impossible;     /* the GPU is broken, and that has been reported */
 };
 
 struct changes {
@@ -27,6 +28,9 @@ struct changes {
 bool changes_open(struct session *session, struct invocation *invocation, const char *ids, const char *path);
 
 struct change *changes_add(struct changes *changes, const struct device *device, struct setting setting);
+
+/* Reports that a GPU is left as it is, because `what` cannot be read. */
+void changes_leave_out(struct session *session, const struct device *device, const char *what, enum status status);
 
 /* Returns the exit code. It stops at the first refusal of permission, since the rest would be refused too. */
 int changes_run(struct session *session, const struct changes *changes);

@@ -11,6 +11,7 @@ enum {
     ID,
     LINK,
     DRY_RUN,
+    ERROR_ON_WARNING,
     OPTION_COUNT
 };
 
@@ -25,6 +26,7 @@ static const struct option OPTIONS[OPTION_COUNT] = {
     [ID] = {ID_OPTION},
     [LINK] = {"-l|--link", "N", "Only this link"},
     [DRY_RUN] = {DRY_RUN_OPTION},
+    [ERROR_ON_WARNING] = {WARNING_OPTION},
 };
 
 static const char FOREIGN[] =
@@ -74,10 +76,10 @@ static void warn_if_no_links(const struct session *session)
 {
     FOR_EACH_DEVICE (device, session->snapshot) {
         const struct list *links = record_list(&device->record, KIND_LINK);
-        if (links->count || (links->status != STATUS_OK && links->status != STATUS_UNREAD))
+        if (links->count || links->status != STATUS_OK)
             return;
     }
-    warn("%s", session->invocation->machine.from ? "the file has no NVLinks in it" : "no chosen GPU has NVLink");
+    warn("no chosen GPU has NVLink");
 }
 
 static void write_links(struct session *session, void *state)
@@ -94,6 +96,24 @@ static void write_reset(FILE *out, const struct change *change, bool is_first_of
     fprintf(out, "\t Link %u: error counters reset\n", change->setting.values[0]);
 }
 
+/* Links that are down have no counts. */
+static void plan_resets(struct session *session, const struct device *device, int link, struct changes *changes)
+{
+    const struct list *links = record_list(&device->record, KIND_LINK);
+    enum status unknown = links->status;
+    FOR_EACH_ROW (row, links) {
+        if (!link_is_chosen(row, &link) || !(record_flag(row, L_ACTIVE) || link_state_is_unknown(row)))
+            continue;
+        unsigned number = (unsigned)record_number(row, L_NUMBER);
+        struct change *change = changes_add(changes, device, (struct setting){RESET_LINK_ERRORS, {number}});
+        text_append(change->action, sizeof change->action, "", "reset the error counts of link %u", number);
+        change->is_impossible = link_state_is_unknown(row);
+        unknown = change->is_impossible ? record_status(row, L_ACTIVE) : unknown;
+    }
+    if (unknown != STATUS_OK)
+        changes_leave_out(session, device, "the state of its links", unknown);
+}
+
 static int reset_errors(struct session *session, int link)
 {
     struct request request = {0};
@@ -102,16 +122,12 @@ static int reset_errors(struct session *session, int link)
     session_report_faults(session);
     warn_if_no_links(session);
 
-    struct changes changes = {.is_dry_run = session->invocation->values[DRY_RUN], .write_done = write_reset};
-    FOR_EACH_DEVICE (device, session->snapshot) {
-        FOR_EACH_ROW (row, record_list(&device->record, KIND_LINK)) {
-            if (device_is_faulty(device) || !link_is_chosen(row, &link) || !record_flag(row, L_ACTIVE))
-                continue;
-            unsigned number = (unsigned)record_number(row, L_NUMBER);
-            struct change *change = changes_add(&changes, device, (struct setting){RESET_LINK_ERRORS, {number}});
-            text_append(change->action, sizeof change->action, "", "reset the error counts of link %u", number);
-        }
-    }
+    const char *const *values = session->invocation->values;
+    struct changes changes = {
+        .is_dry_run = values[DRY_RUN], .fails_on_warning = values[ERROR_ON_WARNING], .write_done = write_reset};
+    FOR_EACH_DEVICE (device, session->snapshot)
+        if (!device_is_faulty(device))
+            plan_resets(session, device, link, &changes);
     int status = changes_run(session, &changes);
     free(changes.items);
     return status;

@@ -40,3 +40,4 @@ bool parse_words(const char *option, const char *text, const char *const *known,
 #define ID_OPTION "-i|--id", "GPUS", "Only these: indexes, UUIDs, serials or bus ids"
 #define FILE_OPTION "-f|--filename", "FILE", "Write to this file"
 #define DRY_RUN_OPTION "--dry-run", NULL, "Show what would change, and change nothing"
+#define WARNING_OPTION "-eow|--error-on-warning", NULL, "Exit with 3 if a GPU lacks the setting"

@@ -109,14 +109,17 @@ void session_report_faults(struct session *session)
     }
 }
 
-/* A list of processes that may not be read counts too, since no rows would pass for no processes. */
-static enum status hidden_failure(const struct device *device)
+/* A list that was not read counts whatever the reason, since no rows would pass for no processes. */
+static enum status hidden_failure(const struct device *device, const struct request *request)
 {
-    enum status failure = device_failure(device);
+    enum status failure = record_failure(&device->record);
     for (enum kind kind = KIND_FIRST_LIST; kind < KIND_COUNT && failure == STATUS_OK; kind++) {
-        enum status status = record_list(&device->record, kind)->status;
-        if (STATUS_WORDS[status].is_failure || status == STATUS_NO_PERMISSION)
-            failure = status;
+        const struct list *list = record_list(&device->record, kind);
+        if (KINDS[kind].owner != KIND_GPU || !request_has_kind(request, kind))
+            continue;
+        failure = list->status == STATUS_UNREAD ? STATUS_UNSUPPORTED : list->status;
+        FOR_EACH_ROW (row, list)
+            failure = failure == STATUS_OK ? record_failure(row) : failure;
     }
     return failure;
 }
@@ -124,10 +127,13 @@ static enum status hidden_failure(const struct device *device)
 static void report_hidden_failures(struct session *session, const struct view *view)
 {
     FOR_EACH_DEVICE (device, session->snapshot) {
-        enum status failure =
-            view->hides_failures && !session->invocation->wants_json ? hidden_failure(device) : STATUS_OK;
+        enum status failure = view->hides_failures && !session->invocation->wants_json
+                                  ? hidden_failure(device, &view->request)
+                                  : STATUS_OK;
         if (!device_is_faulty(device) && is_news(session, device, failure))
-            warn("GPU %u: some readings failed: %s", device->index, STATUS_WORDS[failure].phrase);
+            warn("GPU %u: some readings failed: %s", device->index,
+                 failure == STATUS_UNSUPPORTED ? "the driver or the file has no such list"
+                                               : STATUS_WORDS[failure].phrase);
     }
 }
 

@@ -15,20 +15,24 @@ static void read_state(struct session *session, const struct rule *rule)
     session_report_faults(session);
 }
 
-/* A GPU whose limits cannot be read cannot be checked, and so is left as it is. */
+static enum status status_of_limits(const struct rule *rule, const struct record *gpu)
+{
+    if (!rule->limits)
+        return STATUS_OK;
+    enum kind kind = field_kind(rule->limits[0]);
+    return kind == KIND_GPU ? record_status(gpu, rule->limits[0]) : record_list(gpu, kind)->status;
+}
+
+/* A GPU that is lost, or whose limits cannot be read, is left as it is. */
 static bool can_be_checked(struct session *session, const struct rule *rule, const struct device *device)
 {
-    if (device_is_faulty(device) || !rule->limits)
-        return !device_is_faulty(device);
-    enum kind kind = field_kind(rule->limits[0]);
-    enum status status =
-        kind == KIND_GPU ? record_status(&device->record, rule->limits[0]) : record_list(&device->record, kind)->status;
-    if (!STATUS_WORDS[status].is_failure)
-        return true;
-    struct fault fault = fault_from_status(
-        status, cell_printf("not changed, since its limits cannot be read: %s", STATUS_WORDS[status].phrase).text);
-    session_fail(session, report_for_gpu(device, &fault.error));
-    return false;
+    if (device_is_faulty(device))
+        return false;
+    bool is_lost = record_failure(&device->record) == STATUS_LOST;
+    enum status status = is_lost ? STATUS_LOST : status_of_limits(rule, &device->record);
+    if (STATUS_WORDS[status].is_failure)
+        changes_leave_out(session, device, is_lost ? "its state" : "its limits", status);
+    return !STATUS_WORDS[status].is_failure;
 }
 
 static struct change *add_change(struct changes *changes, const struct wish *wish, const struct device *device)
@@ -43,6 +47,9 @@ static struct change *add_change(struct changes *changes, const struct wish *wis
             text_append(change->before, sizeof change->before, ", ", "%s",
                         cell_with_unit(FIELDS[*field].type, record_get(gpu, *field)).text);
     change->is_needless = rule->skips_if_same && text_equal(change->before, wish->value);
+
+    enum status now = rule->current[0] ? record_status(gpu, rule->current[0]) : STATUS_OK;
+    change->seems_unsupported = now == STATUS_UNSUPPORTED || now == STATUS_DEPRECATED;
 
     bool is_forgetful = rule->lasts_while_loaded && record_has(gpu, F_PERSISTENCE) && !record_flag(gpu, F_PERSISTENCE);
     change->remark = is_forgetful ? "it may not last without persistence mode (-pm 1)" : rule->remark;

@@ -16,6 +16,8 @@ static const struct rule {
     {F_REMAPPED_FAILURE, "ECC", true, "a bad memory row could not be replaced"},
     {F_REMAPPED_PENDING, "ECC", true, "a bad memory row stays in use until the GPU is reset"},
     {F_RETIRED_PENDING, "ECC", true, "a bad memory page stays in use until the next reboot"},
+    {F_RESET_REQUIRED, "RESET", true, "the driver says that it needs a reset"},
+    {F_RESET_ADVISED, "RESET", true, "the driver advises a reset once its jobs end", {F_RESET_REQUIRED}},
     {F_REASON_HARDWARE_THERMAL, "HOT", true, "thermal slowdown: the hardware has cut the clocks by half or more"},
     {F_REASON_THERMAL,
      "HOT",
@@ -31,6 +33,16 @@ static const struct rule {
     {F_REASON_POWER_CAP, "capped", false, ""},
 };
 
+/* These apply when their field has any other text than that of a sound GPU. */
+static const struct {
+    enum field_id field;
+    const char *if_sound, *tag, *text;
+} WORDS[] = {
+    {F_RECOVERY_ACTION, "None", "RESET", "the driver asks for recovery"},
+    {F_FABRIC_STATUS, "Success", "FABRIC", "it failed to join the NVLink fabric"},
+    {F_FABRIC_SUMMARY, "Healthy", "FABRIC", "the NVLink fabric's health is"},
+};
+
 static const char *const FAILURE_TAGS[STATUS_COUNT] = {
     [STATUS_NO_PERMISSION] = "DENIED",
     [STATUS_LOST] = "LOST",
@@ -42,7 +54,9 @@ void alerts_request(struct request *request)
 {
     FOR_EACH (rule, RULES)
         request_add(request, rule->field);
-    request_add_list(request, FIELD_LIST(F_RECOVERY_ACTION, F_POWER, F_POWER_ENFORCED));
+    FOR_EACH (word, WORDS)
+        request_add(request, word->field);
+    request_add_list(request, FIELD_LIST(F_REASONS, F_POWER, F_POWER_ENFORCED));
 }
 
 #define ADD_ALERT(found, tag, is_serious, ...)                                                                         \
@@ -64,18 +78,21 @@ static bool applies(const struct rule *rule, const struct record *gpu)
 
 void alerts_find(const struct device *device, struct alerts *found)
 {
-    _Static_assert(COUNT_OF(RULES) + 3 <= MOST_ALERTS, "every alert can apply at once");
+    _Static_assert(COUNT_OF(RULES) + COUNT_OF(WORDS) + 3 <= MOST_ALERTS, "every alert can apply at once");
     const struct record *gpu = &device->record;
-    enum status failure = device_failure(device);
+    enum status failure = record_failure(gpu);
     found->count = 0;
     if (device_is_faulty(device))
         add(found, FAILURE_TAGS[device->fault.status], true); /* the fault is reported on stderr */
     else if (failure != STATUS_OK)
         ADD_ALERT(found, FAILURE_TAGS[failure], true, "some readings failed: %s", STATUS_WORDS[failure].phrase);
 
-    const char *action = record_text(gpu, F_RECOVERY_ACTION);
-    if (*action && !text_equal(action, "None"))
-        ADD_ALERT(found, "RESET", true, "the driver asks for recovery: %s", action);
+    FOR_EACH (word, WORDS)
+        if (record_has(gpu, word->field) && !text_equal(record_text(gpu, word->field), word->if_sound))
+            ADD_ALERT(found, word->tag, true, "%s: %.40s", word->text, record_text(gpu, word->field));
+    if (!device_is_faulty(device) && (record_status(gpu, F_UNCORRECTED_TOTAL) == STATUS_NO_PERMISSION ||
+                                      record_status(gpu, F_REASONS) == STATUS_NO_PERMISSION))
+        ADD_ALERT(found, "DENIED", false, "this user may not read its ECC counts or slowdown reasons");
     FOR_EACH (rule, RULES) {
         bool is_count = field_type(rule->field)->storage == STORED_NUMBER;
         if (applies(rule, gpu) && is_count)

@@ -11,7 +11,7 @@ struct alert {
 };
 
 enum {
-    MOST_ALERTS = 16
+    MOST_ALERTS = 20
 };
 
 struct alerts {

@@ -115,8 +115,8 @@ static bool parse_time(const struct type *type, const char *text, struct value *
 
 static bool parse_flag(const struct type *type, const char *text, struct value *value)
 {
-    value->number = text_is_one_of(text, type->words[1]) || text_is_one_of(text, "Supported");
-    return value->number || text_is_one_of(text, type->words[0]);
+    value->number = text_is_one_of(text, type->words[1]) || text_is_one_of(text, "Yes|Supported");
+    return value->number || text_is_one_of(text, type->words[0]) || text_is_one_of(text, "No");
 }
 
 enum status cell_status(const char *text)

@@ -39,6 +39,11 @@ bool link_is_chosen(const struct record *row, const void *link)
     return chosen == ALL_LINKS || record_number(row, L_NUMBER) == chosen;
 }
 
+bool link_state_is_unknown(const struct record *row)
+{
+    return !record_has(row, L_ACTIVE) && !status_is_absent(record_status(row, L_ACTIVE));
+}
+
 static struct cell link_cell(const struct record *row, enum field_id id)
 {
     if (record_has(row, id) && id == L_SPEED)
@@ -52,9 +57,10 @@ static void write_link(FILE *out, enum link_view view, const struct record *row)
 {
     struct cell number = cell_of(row, L_NUMBER);
     if (!record_flag(row, L_ACTIVE)) {
-        bool is_unknown = STATUS_WORDS[record_status(row, L_ACTIVE)].is_failure;
-        if (view == VIEW_STATUS)
-            fprintf(out, "\t Link %s: %s\n", number.text, is_unknown ? cell_of(row, L_ACTIVE).text : "<inactive>");
+        if (link_state_is_unknown(row))
+            fprintf(out, "\t Link %s: %s\n", number.text, cell_of(row, L_ACTIVE).text);
+        else if (view == VIEW_STATUS)
+            fprintf(out, "\t Link %s: <inactive>\n", number.text);
         return;
     }
     for (const struct line *line = VIEWS[view]; line->label; line++) {

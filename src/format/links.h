@@ -28,3 +28,6 @@ void links_write(FILE *out, enum link_view view, int link, const struct snapshot
 
 /* `link` points to an int. */
 bool link_is_chosen(const struct record *row, const void *link);
+
+/* Whether asking for its state failed, so that it may be up or down. */
+bool link_state_is_unknown(const struct record *row);

@@ -8,7 +8,7 @@
 #define SUMS_OF(id) {id##_TOTAL, {id##_DRAM, id##_SRAM}}, {id##_DEVICE, {id##_DRAM}}, {id##_DRAM, {id##_DEVICE}}
 /* clang-format on */
 
-/* A field without a value becomes the sum of those of its parts that have one. Earlier rows come first. */
+/* A field without a value becomes the sum of the parts that apply, or a part's failure. Earlier rows come first. */
 static const struct sum {
     enum field_id field, parts[2];
 } SUMS[] = {
@@ -30,7 +30,7 @@ static void complete_sum(struct record *gpu, const struct sum *sum)
     struct value other = sum->parts[1] ? record_get(gpu, sum->parts[1]) : value_missing(STATUS_UNREAD);
     if (total.status == STATUS_OK && other.status == STATUS_OK)
         total.number += other.number;
-    else if (!status_is_absent(other.status))
+    else if ((total.status == STATUS_OK || status_is_absent(total.status)) && !status_is_absent(other.status))
         total = other;
     if (total.status != STATUS_UNREAD)
         record_set(gpu, sum->field, total);

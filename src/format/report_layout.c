@@ -24,6 +24,8 @@ static const char *const SECTION_NAMES[SECTION_COUNT] = {
     [SECTION_ROW_REMAPPER] = "ROW_REMAPPER",
     [SECTION_RESET_STATUS] = "RESET_STATUS",
     [SECTION_GSP_FIRMWARE_VERSION] = "GSP_FIRMWARE_VERSION",
+    [SECTION_POWER_SMOOTHING] = "POWER_SMOOTHING",
+    [SECTION_POWER_PROFILES] = "POWER_PROFILES",
 };
 
 static bool add_section(const char *name, unsigned *sections, struct error *error)

@@ -10,6 +10,9 @@ struct text_reader {
     struct report_reader tree;
     size_t indents[DEEPEST_REPORT]; /* of the open groups */
     size_t first_gpu_lines, gpu_lines;
+    size_t gpu_indent;       /* of the first line in this GPU's block */
+    bool is_outside;         /* a line further left has ended the block */
+    bool has_capabilities;   /* the last group, from driver 565 on */
     bool has_open_heading;   /* the last line was a heading with nothing under it */
     bool ends_at_blank_line; /* as every GPU's block does */
 };
@@ -45,7 +48,7 @@ static bool read_lost_gpu(struct text_reader *reader, char *line)
         return false;
     const char *cause = rest ? rest : "it could not be opened";
     reader->tree.device->fault = fault_from_status(strstr(cause, "lost") ? STATUS_LOST : STATUS_ERROR, cause);
-    reader->ends_at_blank_line = true;
+    reader->ends_at_blank_line = reader->is_outside = true;
     return true;
 }
 
@@ -59,11 +62,15 @@ static bool read_line(struct text_reader *reader, char *line, size_t indent)
         (bus_id_parse(line + strlen("GPU "), &address) || text_equal(line, "GPU N/A"))) {
         reader->first_gpu_lines = reader->first_gpu_lines ? reader->first_gpu_lines : reader->gpu_lines;
         reader->gpu_lines = 0;
+        reader->is_outside = reader->has_capabilities = false;
         reader->has_open_heading = true;
         return reader_start_gpu(tree, line + strlen("GPU "));
     }
-    if (tree->device && !indent)
-        return true; /* a prompt or a warning */
+    reader->gpu_indent = reader->gpu_lines ? reader->gpu_indent : indent;
+    reader->is_outside |= tree->device && (!indent || indent < reader->gpu_indent);
+    if (reader->is_outside)
+        return true; /* a prompt, a warning, or another command's output */
+    reader->has_capabilities |= text_equal(line, "Capabilities");
 
     while (tree->depth && reader->indents[tree->depth - 1] >= indent)
         tree->depth--;
@@ -88,6 +95,10 @@ static bool last_gpu_is_whole(const struct text_reader *reader)
     if (device_is_faulty(reader->tree.device))
         return true;
     if (reader->has_open_heading || (processes->status == STATUS_ERROR && !reader->ends_at_blank_line))
+        return false;
+    bool is_of_565_or_later =
+        record_status(gpu, F_NAME) != STATUS_UNREAD && record_status(gpu, F_RECOVERY_ACTION) != STATUS_UNREAD;
+    if (is_of_565_or_later && !reader->has_capabilities && !reader->ends_at_blank_line)
         return false;
     if (processes->count) {
         enum status memory = record_status(&processes->rows[processes->count - 1], P_MEMORY);

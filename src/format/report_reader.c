@@ -34,6 +34,12 @@ static const struct node *find_here(const struct report_reader *reader, const ch
     return group && group->children ? find(reader, group->children, name) : NULL;
 }
 
+static bool count_name(struct report_reader *reader)
+{
+    return ++reader->names <= MOST_REPORT_NAMES ||
+           fail(reader->error, EXIT_USAGE, "it is over the limit of %d lines or elements", MOST_REPORT_NAMES);
+}
+
 bool reader_start_gpu(struct report_reader *reader, const char *bus_id)
 {
     if (!(reader->device = snapshot_add(reader->snapshot)))
@@ -46,6 +52,8 @@ bool reader_start_gpu(struct report_reader *reader, const char *bus_id)
 
 bool reader_open(struct report_reader *reader, const char *name)
 {
+    if (!count_name(reader))
+        return false;
     if (reader->depth == DEEPEST_REPORT)
         return fail(reader->error, EXIT_USAGE, "it is nested more than %d deep", DEEPEST_REPORT);
     const struct node *node = find_here(reader, name);
@@ -87,6 +95,8 @@ static void read_list_value(struct report_reader *reader, const struct node *nod
 
 bool reader_value(struct report_reader *reader, const char *name, char *text)
 {
+    if (!reader->is_xml && !count_name(reader)) /* an element was counted when it opened */
+        return false;
     const struct node *node = find_here(reader, name);
     if (node && node->list)
         read_list_value(reader, node, text);

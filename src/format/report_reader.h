@@ -5,7 +5,8 @@
 #include "model/snapshot.h"
 
 enum {
-    DEEPEST_REPORT = 16
+    DEEPEST_REPORT = 16,
+    MOST_REPORT_NAMES = 500000
 };
 
 struct report_reader {
@@ -16,7 +17,7 @@ struct report_reader {
     const struct node *path[DEEPEST_REPORT]; /* the open groups under it; NULL for one that is unknown */
     size_t depth;
     const char *cause; /* of the list of retired pages that is open */
-    size_t rows;
+    size_t rows, names;
 };
 
 /* Each returns false once the report is over a limit. */

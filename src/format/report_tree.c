@@ -52,6 +52,9 @@
     {"Power Draw", "power_draw", older, READ_ONLY}, \
     {"Average Power Draw", "average_power_draw", id##_AVERAGE}, \
     {"Instantaneous Power Draw", "instant_power_draw", id##_INSTANT}
+#define SMOOTHING_PROFILE(label, id) {label, OF( \
+    {"% TMP Floor", NULL, id##_FLOOR}, {"Ramp Up Rate", NULL, id##_RAMP_UP}, \
+    {"Ramp Down Rate", NULL, id##_RAMP_DOWN}, {"Ramp Down Hysteresis", NULL, id##_HYSTERESIS})}
 #define TWO_CLOCKS(id) OF({"Graphics", "graphics_clock", id##_GRAPHICS}, {"Memory", "mem_clock", id##_MEMORY})
 #define FOUR_CLOCKS(id) OF( \
     {"Graphics", "graphics_clock", id##_GRAPHICS}, {"SM", "sm_clock", id##_SM}, \
@@ -269,6 +272,22 @@ const struct node GPU_NODES[] = {
         POWER_DRAW(F_MODULE, F_MODULE_AVERAGE),
         POWER_LIMITS(F_MODULE_ENFORCED, F_MODULE_LIMIT, F_MODULE_DEFAULT),
         POWER_RANGE(F_MODULE))},
+    {"Power Smoothing", NULL, F_SMOOTH_ENABLED, ON_REQUEST(POWER_SMOOTHING), OF(
+        {"Enabled", NULL, F_SMOOTH_ENABLED},
+        {"Privilege Level", NULL, F_SMOOTH_PRIVILEGE},
+        {"Immediate Ramp Down", NULL, F_SMOOTH_IMMEDIATE},
+        {"Current TMP", NULL, F_SMOOTH_CEILING},
+        {"Current TMP Floor", NULL, F_SMOOTH_FLOOR},
+        {"Max % TMP Floor", NULL, F_SMOOTH_FLOOR_MAX},
+        {"Min % TMP Floor", NULL, F_SMOOTH_FLOOR_MIN},
+        {"HW Lifetime % Remaining", NULL, F_SMOOTH_LIFETIME},
+        {"Number of Preset Profiles", NULL, F_SMOOTH_PRESETS},
+        {"Active Preset Profile Number", NULL, F_SMOOTH_PRESET},
+        SMOOTHING_PROFILE("Current Profile", F_SMOOTH_PROFILE),
+        SMOOTHING_PROFILE("Admin Overrides", F_SMOOTH_OVERRIDE))},
+    {"Workload Power Profiles", ON_REQUEST(POWER_PROFILES), OF(
+        {"Requested Profiles", NULL, F_PROFILES_REQUESTED},
+        {"Enforced Profiles", NULL, F_PROFILES_ENFORCED})},
     {"EDPp Multiplier", "edpp_multiplier", F_EDPP, READ_ONLY},
     {"Clocks", "clocks", IN(CLOCK), FOUR_CLOCKS(F_CLOCK)},
     {"Applications Clocks", "applications_clocks", IN(CLOCK), TWO_CLOCKS(F_APP)},

@@ -101,3 +101,15 @@ const char *record_text(const struct record *record, enum field_id id)
     const char *text = record_get(record, id).text;
     return text ? text : "";
 }
+
+enum status record_failure(const struct record *record)
+{
+    /* Failures are listed from the most telling to the least. */
+    enum status worst = STATUS_COUNT;
+    FOR_EACH_FIELD (id, record->kind) {
+        enum status status = record_status(record, id);
+        if (STATUS_WORDS[status].is_failure && status < worst)
+            worst = status;
+    }
+    return worst == STATUS_COUNT ? STATUS_OK : worst;
+}

@@ -50,3 +50,6 @@ static inline bool record_has(const struct record *record, enum field_id id)
 double record_number(const struct record *record, enum field_id id);
 bool record_flag(const struct record *record, enum field_id id);
 const char *record_text(const struct record *record, enum field_id id);
+
+/* The status of a value that failed to be read, or STATUS_OK if there is none. */
+enum status record_failure(const struct record *record);

@@ -39,15 +39,3 @@ struct fault fault_from_status(enum status status, const char *message)
     fail(&fault.error, CODES[status] ? CODES[status] : EXIT_OTHER, "%s", message);
     return fault;
 }
-
-enum status device_failure(const struct device *device)
-{
-    /* Failures are listed from the most telling to the least. */
-    enum status worst = STATUS_COUNT;
-    FOR_EACH_FIELD (id, KIND_GPU) {
-        enum status status = record_status(&device->record, id);
-        if (STATUS_WORDS[status].is_failure && status < worst)
-            worst = status;
-    }
-    return worst == STATUS_COUNT ? STATUS_OK : worst;
-}

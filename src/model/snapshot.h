@@ -6,6 +6,7 @@
 
 enum {
     MAX_DEVICES = 256,
+    MAX_INSTANCES = 64,     /* of one GPU */
     MAX_SAVED_ROWS = 200000 /* of all lists together, in a file */
 };
 
@@ -13,6 +14,7 @@ enum {
 struct fault {
     enum status status; /* what its unread values become */
     struct error error; /* the code is EXIT_OK if there is no fault */
+    bool is_pending;    /* of a change: it was accepted, and waits for a reset */
 };
 
 struct device {
@@ -44,6 +46,3 @@ static inline bool device_is_faulty(const struct device *device)
 
 /* The fault that a saved file means by this status. */
 struct fault fault_from_status(enum status status, const char *message);
-
-/* The status of a value that the device failed to give although it opened, or STATUS_OK if there is none. */
-enum status device_failure(const struct device *device);

@@ -31,7 +31,6 @@ enum nvml_code {
     NVML_ERROR_ARGUMENT_VERSION_MISMATCH = 25,
     NVML_ERROR_DEPRECATED = 26,
     NVML_ERROR_GPU_NOT_FOUND = 28,
-    NVML_ERROR_UNKNOWN = 999,
 };
 
 /* Arguments. */
@@ -63,13 +62,10 @@ enum {
     NVML_MEMORY_LOCATION_TEXTURE_SHM = 5,
     NVML_MEMORY_LOCATION_CBU = 6,
     NVML_MEMORY_LOCATION_SRAM = 7,
-    NVML_PAGE_RETIREMENT_CAUSE_MULTIPLE_SINGLE_BIT_ECC_ERRORS = 0,
-    NVML_PAGE_RETIREMENT_CAUSE_DOUBLE_BIT_ECC_ERROR = 1,
     NVML_PCIE_UTIL_TX_BYTES = 0,
     NVML_PCIE_UTIL_RX_BYTES = 1,
     NVML_PERF_POLICY_POWER = 0,
     NVML_PERF_POLICY_THERMAL = 1,
-    NVML_PERF_POLICY_SYNC_BOOST = 2,
     NVML_POWER_SCOPE_GPU = 0,
     NVML_POWER_SCOPE_MODULE = 1,
     NVML_POWER_SCOPE_MEMORY = 2,
@@ -126,7 +122,6 @@ enum nvml_clock_limit {
 /* Field ids, as drivers from 580.82 number them. Some earlier drivers differ from 251 up. */
 enum {
     NVML_FI_DEV_PERF_POLICY_POWER = 74,
-    NVML_FI_DEV_PERF_POLICY_THERMAL = 75,
     NVML_FI_DEV_PERF_POLICY_SYNC_BOOST = 76,
     NVML_FI_DEV_MEMORY_TEMP = 82,
     NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON = 90,
@@ -141,7 +136,6 @@ enum {
     NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY = 162,
     NVML_FI_DEV_NVLINK_ERROR_DL_CRC = 163,
     NVML_FI_DEV_NVLINK_GET_SPEED = 164,
-    NVML_FI_DEV_NVLINK_GET_STATE = 165,
     NVML_FI_DEV_POWER_AVERAGE = 185,
     NVML_FI_DEV_POWER_INSTANT = 186,
     NVML_FI_DEV_POWER_MIN_LIMIT = 187,
@@ -302,6 +296,10 @@ struct nvml_fabric_v3 {
 struct nvml_platform {
     uint32_t version;
     uint8_t guid[16], chassis_serial[16], slot, tray, host, peer_type, module;
+};
+
+struct nvml_power_profiles {
+    uint32_t version, valid[8], requested[8], enforced[8];
 };
 
 struct nvml_violation {

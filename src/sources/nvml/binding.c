@@ -87,9 +87,7 @@ static void read_call(struct target *target, const struct binding *binding)
     }
 }
 
-/* Returns the number that this driver has for a field id, or 0 if it has none. A wrong one would give a plausible
- * value. */
-static unsigned field_id_in_driver(struct target *target, unsigned id)
+unsigned field_id_in_driver(struct target *target, unsigned id)
 {
     enum {
         SMOOTHING_SHIFT = 5

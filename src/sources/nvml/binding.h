@@ -6,7 +6,7 @@
 
 #include <stddef.h>
 
-#include "sources/nvml/session.h"
+#include "sources/nvml/codes.h"
 
 enum c_type {
     C_U32,
@@ -73,6 +73,9 @@ struct binding {
 #define MILLI .per_unit = 1000
 #define NAMES(...)                                                                                                     \
     .names = (const char *const[]){__VA_ARGS__}, .name_count = sizeof((const char *[]){__VA_ARGS__}) / sizeof(char *)
+
+/* The number that this driver has for a field id, or 0 if it has none. A wrong one would give a plausible value. */
+unsigned field_id_in_driver(struct target *target, unsigned id);
 
 /* Tables end with a row of zeros. */
 void bindings_read(struct target *target, const struct binding *table);

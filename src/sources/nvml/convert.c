@@ -44,6 +44,15 @@ struct value as_atomic_operations(struct answer *answer)
     return answer->text[0] ? value_text(answer->text) : NOTHING;
 }
 
+struct value as_profile_numbers(struct answer *answer)
+{
+    const uint32_t *mask = answer->data;
+    for (unsigned bit = 0; bit < CHAR_BIT * sizeof((struct nvml_power_profiles *)0)->valid; bit++)
+        if (mask[bit / 32] >> bit % 32 & 1)
+            text_append(answer->text, sizeof answer->text, " ", "%u", bit);
+    return value_text(answer->text[0] ? answer->text : "None");
+}
+
 struct value as_lowest_node(struct answer *answer)
 {
     const uint64_t *mask = answer->data;

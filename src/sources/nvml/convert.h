@@ -8,6 +8,7 @@ struct value as_cuda_version(struct answer *answer);
 struct value as_compute_capability(struct answer *answer);
 struct value as_performance_state(struct answer *answer);
 struct value as_atomic_operations(struct answer *answer);
+struct value as_profile_numbers(struct answer *answer);
 struct value as_lowest_node(struct answer *answer);
 struct value as_time(struct answer *answer);
 struct value as_bridge_type(struct answer *answer);

@@ -298,6 +298,10 @@ const struct binding GPU_BINDINGS[] = {
     GET("nvmlDeviceGetPowerManagementDefaultLimit", F_POWER_DEFAULT, MILLI),
     CALL("nvmlDeviceGetPowerManagementLimitConstraints", "dpp",
          OUTPUTS(OUT(F_POWER_MIN, MILLI), OUT(F_POWER_MAX, POINTER(2), MILLI))),
+    CALL("nvmlDeviceWorkloadPowerProfileGetCurrentProfiles", "dp",
+         OUTPUTS(OUT(F_PROFILES_REQUESTED, MEMBER(nvml_power_profiles, requested), .convert = as_profile_numbers),
+                 OUT(F_PROFILES_ENFORCED, MEMBER(nvml_power_profiles, enforced), .convert = as_profile_numbers)),
+         VERSION(nvml_power_profiles, 1)),
     GET("nvmlDeviceGetTotalEnergyConsumption", F_ENERGY, C_U64, MILLI),
     {0},
 };

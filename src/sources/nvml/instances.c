@@ -30,7 +30,7 @@ enum status find_instances(struct target *gpu, struct instances *found)
 
     unsigned slots = 0;
     unsigned code = NVML(gpu, nvmlDeviceGetMaxMigDeviceCount, gpu->handle, &slots);
-    for (unsigned index = 0; code == NVML_SUCCESS && index < slots && index < MOST_INSTANCES; index++) {
+    for (unsigned index = 0; code == NVML_SUCCESS && index < slots && index < MAX_INSTANCES; index++) {
         code = NVML(gpu, nvmlDeviceGetMigDeviceHandleByIndex, gpu->handle, index, &found->handles[found->count]);
         if (code == NVML_SUCCESS)
             found->indexes[found->count++] = index;

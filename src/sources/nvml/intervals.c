@@ -15,7 +15,7 @@ static const struct {
     unsigned policy, field_id;
 } VIOLATIONS[] = {
     {F_VIOLATION_POWER, NVML_PERF_POLICY_POWER, NVML_FI_DEV_PERF_POLICY_POWER},
-    {F_VIOLATION_THERMAL, NVML_PERF_POLICY_THERMAL, NVML_FI_DEV_PERF_POLICY_THERMAL},
+    {F_VIOLATION_THERMAL, NVML_PERF_POLICY_THERMAL, NVML_FI_DEV_CLOCKS_EVENT_REASON_SW_THERM_SLOWDOWN},
 };
 
 static const struct direction {
@@ -41,8 +41,10 @@ static struct violation_counter read_counter(struct target *gpu, size_t which)
 {
     struct violation_counter counter = {0};
     counter.code = NVML(gpu, nvmlDeviceGetViolationStatus, gpu->handle, VIOLATIONS[which].policy, &counter.last);
-    if (counter.code == NVML_ERROR_DEPRECATED || nvml_status(counter.code) == STATUS_UNSUPPORTED) {
-        struct nvml_field_value value = {VIOLATIONS[which].field_id, .code = NVML_ERROR_NOT_SUPPORTED};
+    bool is_withdrawn = counter.code == NVML_ERROR_DEPRECATED || nvml_status(counter.code) == STATUS_UNSUPPORTED;
+    unsigned successor = is_withdrawn ? field_id_in_driver(gpu, VIOLATIONS[which].field_id) : 0;
+    if (successor) {
+        struct nvml_field_value value = {successor, .code = NVML_ERROR_NOT_SUPPORTED};
         unsigned code = NVML(gpu, nvmlDeviceGetFieldValues, gpu->handle, 1, &value);
         counter.code = code ? code : value.code;
         counter.last = (struct nvml_violation){(uint64_t)value.timestamp, value.value.u64};

@@ -36,6 +36,7 @@ struct process {
 struct processes {
     struct process *items;
     size_t count, capacity;
+    enum status loads;
 };
 
 #define FOR_EACH_PROCESS(each, found)                                                                                  \
@@ -138,7 +139,7 @@ static void add_loads(struct processes *found, uint32_t pid, const uint32_t *loa
 }
 
 /* The driver has samples only of the processes that were active since the given time. */
-static void fetch_loads(struct target *gpu, struct processes *found)
+static enum status fetch_loads(struct target *gpu, struct processes *found)
 {
     const uint64_t first_window_us = 1000000;
     uint64_t now = (uint64_t)(clock_wall() * 1e6);
@@ -154,13 +155,14 @@ static void fetch_loads(struct target *gpu, struct processes *found)
     for (const struct nvml_process_load *load = loads.items; loads.count--; load++)
         add_loads(found, load->pid, load->loads, COUNT_OF(load->loads));
     if (nvml_status(loads.code) != STATUS_UNSUPPORTED)
-        return;
+        return nvml_status(loads.code);
 
     NVML_LIST(samples, sizeof(struct nvml_process_sample));
     while (nvml_list_again(&samples))
         samples.code = NVML(gpu, nvmlDeviceGetProcessUtilization, gpu->handle, samples.items, &samples.count, since);
     for (const struct nvml_process_sample *sample = samples.items; samples.count--; sample++)
         add_loads(found, sample->pid, sample->loads, COUNT_OF(sample->loads));
+    return nvml_status(samples.code);
 }
 
 static struct value bytes_or_unknown(uint64_t bytes)
@@ -191,7 +193,7 @@ static void fetch_protected_memory(struct target *gpu, struct processes *found)
                 process->protected_memory = bytes_or_unknown(detail->protected_memory);
 }
 
-static void send_process(struct target *row, const struct process *process)
+static void send_process(struct target *row, const struct process *process, enum status loads)
 {
     static const char *const TYPE_NAMES[] = {"", "C", "G", "C+G", "", "M+C", "", "M+C+G"};
     target_put(row, P_ID, value_number(process->info.pid));
@@ -205,6 +207,8 @@ static void send_process(struct target *row, const struct process *process)
     for (unsigned i = 0; i < LOAD_COUNT; i++)
         if (process->load_samples[i])
             target_put(row, P_UTIL_SM + i, value_number(process->load_sums[i] / process->load_samples[i]));
+        else if (loads != STATUS_OK && loads != STATUS_UNREAD)
+            target_put(row, P_UTIL_SM + i, value_missing(loads));
     if (target_wants(row, P_NAME)) {
         char name[VALUE_TEXT_SIZE] = "";
         unsigned code = NVML(row, nvmlSystemGetProcessName, process->info.pid, name, sizeof name - 1);
@@ -232,14 +236,14 @@ void read_processes(struct target *gpu)
     if (found.count) {
         qsort(found.items, found.count, sizeof *found.items, compare_pids);
         if (request_has_range(&gpu->pending, P_UTIL_SM, P_UTIL_OFA))
-            fetch_loads(gpu, &found);
+            found.loads = fetch_loads(gpu, &found);
         if (target_wants(gpu, P_PROTECTED_MEMORY))
             fetch_protected_memory(gpu, &found);
     }
     unsigned rows = 0;
     FOR_EACH_PROCESS (process, &found) {
         struct target row = target_row(gpu, &rows);
-        send_process(&row, process);
+        send_process(&row, process, found.loads);
     }
     free(found.items);
     target_close_list(gpu, KIND_PROCESS, status);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sources/nvml/binding.h"
+#include "sources/nvml/buffer.h"
 
 #define MEMORY_OUTPUTS(id)                                                                                             \
     OUTPUTS(OUT(id##_TOTAL, MEMBER(nvml_memory, total)), OUT(id##_FREE, MEMBER(nvml_memory, free)),                    \
@@ -36,13 +37,9 @@ void read_sample_histories(struct target *gpu);
 void read_links(struct target *gpu);
 
 /* instances.c */
-enum {
-    MOST_INSTANCES = 64
-};
-
 struct instances {
-    nvml_device handles[MOST_INSTANCES];
-    unsigned indexes[MOST_INSTANCES];
+    nvml_device handles[MAX_INSTANCES];
+    unsigned indexes[MAX_INSTANCES];
     unsigned count;
 };
 

@@ -78,28 +78,3 @@ static inline bool target_wants(const struct target *target, enum field_id id)
 {
     return request_has(&target->pending, id);
 }
-
-enum status nvml_status(unsigned code);
-const char *nvml_words(const struct nvml *nvml, unsigned code);
-
-/* A fault that reads "`prefix`the library's words for the code". */
-struct fault nvml_fault(const struct nvml *nvml, unsigned code, const char *prefix);
-
-double nvml_to_number(unsigned type, union nvml_number number);
-
-/* Fetches a list that may grow between calls: `while (nvml_list_again(&list)) list.code = NVML(...)`. */
-struct nvml_list {
-    size_t item_size;
-    void *items;
-    unsigned count, capacity, attempts, code;
-};
-
-#define NVML_LIST(name, size) __attribute__((cleanup(nvml_list_free))) struct nvml_list name = {.item_size = (size)}
-
-enum {
-    NVML_UNWRITTEN = 0xA5 /* every byte of a list before the call */
-};
-
-/* Once it returns false, `count` is within `capacity`, and is 0 unless the call succeeded. */
-bool nvml_list_again(struct nvml_list *list);
-void nvml_list_free(struct nvml_list *list);

@@ -44,7 +44,7 @@ struct fault apply_setting(struct target *gpu, struct setting setting)
     if (activation == NVML_SUCCESS)
         return (struct fault){0};
 
-    struct fault pending = {.status = STATUS_NEEDS_RESET};
+    struct fault pending = {.status = STATUS_NEEDS_RESET, .is_pending = true};
     fail(&pending.error, EXIT_UNSUPPORTED, "it is pending and not yet in effect: %s",
          nvml_words(gpu->nvml, (unsigned)activation));
     advise(&pending.error, "stop everything that uses the GPU and try again, or reboot");

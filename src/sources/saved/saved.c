@@ -88,11 +88,19 @@ static bool read_document(char *text, struct snapshot *snapshot, struct error *e
     return advise(error, "%s", WHAT_IT_TAKES);
 }
 
+static bool check_instances(const struct snapshot *snapshot, struct error *error)
+{
+    FOR_EACH_DEVICE (device, snapshot)
+        if (record_list(&device->record, KIND_INSTANCE)->count > MAX_INSTANCES)
+            return fail(error, EXIT_USAGE, "GPU %u is over the limit of %d instances", device->index, MAX_INSTANCES);
+    return true;
+}
+
 bool saved_load(const char *path, struct snapshot *snapshot, struct error *error)
 {
     AUTO_FREE char *text = text_copy("");
     struct error cause = {0};
-    if (read_file(path, &text, &cause) && read_document(text, snapshot, &cause))
+    if (read_file(path, &text, &cause) && read_document(text, snapshot, &cause) && check_instances(snapshot, &cause))
         return true;
     fail(error, cause.code, "cannot read %s: %s", text_equal(path, "-") ? "standard input" : path, cause.message);
     return advise(error, "%s", cause.remedy);
