@@ -278,3 +278,9 @@ def test_the_output_may_replace_the_input(machine):
 def test_a_total_with_a_part_that_failed_is_not_a_number(machine):
     saved = machine.rules("0 DeviceGetMemoryErrorCounter:1,0,2 = !999").out("-q").encode()
     assert machine.rows("ecc.errors.uncorrected.volatile.total", "--from", "-", stdin=saved) == ["[Unknown Error]", "0"]
+
+
+@pytest.mark.parametrize("time", ["2026-01-15T09:30:00Z", "2026-01-15T15:00:00.000+05:30", "2026-01-15T05:30:00-0400"])
+def test_a_time_in_any_zone(machine, time):
+    saved = json.dumps({"schema": 1, "time": time, "devices": [{"fields": {}}]}).encode()
+    assert machine.json("--from", "-", stdin=saved)["time"] == "2026-01-15T09:30:00.000Z"

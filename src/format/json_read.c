@@ -56,10 +56,11 @@ static bool parse_time(const char *text, double *seconds)
     char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
     if (!rest)
         return false;
-    *seconds = (double)timegm(&parts);
     double fraction = *rest == '.' ? strtod(rest, &rest) : 0;
-    *seconds += fraction;
-    return fraction < 1 && text_is_one_of(rest, "Z|+00:00");
+    rest = strptime(rest, "%z", &parts);
+    long offset = parts.tm_gmtoff;
+    *seconds = (double)(timegm(&parts) - offset) + fraction;
+    return fraction < 1 && rest && !*rest;
 }
 
 static bool to_value(const json_t *json, enum storage storage, struct value *value)
@@ -87,7 +88,7 @@ static bool read_values(struct reader *reader, const json_t *values, const json_
         const json_t *json = json_object_get(values, FIELDS[id].name);
         struct value value = value_missing(status_named(json_object_get(unread, FIELDS[id].name)));
         if (json && !json_is_null(json) && !to_value(json, field_type(id)->storage, &value))
-            return fail(reader->error, EXIT_USAGE, "its \"%s\" has the wrong type", FIELDS[id].name);
+            return fail(reader->error, EXIT_USAGE, "its \"%s\" has the wrong type or form", FIELDS[id].name);
         if (value.status != STATUS_UNREAD)
             record_set(record, id, value);
     }

@@ -15,7 +15,7 @@ static struct value from_host(const struct derivation *rule, const struct snapsh
                               const struct device *device, enum field_id id)
 {
     bool is_of_nvidia_driver = id == F_DRIVER_VERSION || id == F_KMD_VERSION || id == F_CUDA_VERSION;
-    if (is_of_nvidia_driver && !text_equal(record_text(&device->record, F_VENDOR), VENDOR_NVIDIA))
+    if (is_of_nvidia_driver && !text_is_one_of(record_text(&device->record, F_VENDOR), VENDOR_NVIDIA))
         return value_missing(STATUS_UNREAD);
     return record_get(&snapshot->host, rule->inputs[0]);
 }
