@@ -1,11 +1,11 @@
 #include "cli/pacing.h"
 
-#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/number.h"
 
 static volatile sig_atomic_t is_holding, was_signalled, has_sampled, exit_status;
 
@@ -31,7 +31,7 @@ void pacing_hold_signals(void)
 
 bool pacing_wait(double *due, double interval, int output, int status)
 {
-    *due += interval * fmax(1, ceil((clock_steady() - *due) / interval));
+    *due += interval * larger(1, ceil((clock_steady() - *due) / interval));
     sigset_t ending;
     sigset_t usual;
     sigemptyset(&ending);

@@ -1,8 +1,7 @@
 #include "cli/setting_rules.h"
 
-#include <math.h>
-
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "format/cell.h"
 
@@ -63,7 +62,7 @@ static bool parse_watts(const char *text, struct wish *wish, struct error *error
     double watts;
     if (!text_to_number(text, &watts) || watts <= 0 || watts >= UINT_MAX / 1000)
         return fail(error, EXIT_USAGE, "%s takes a number of watts, not \"%.100s\"", wish->option, text);
-    wish->setting.values[0] = (unsigned)lround(watts * 1000);
+    wish->setting.values[0] = (unsigned)rounded(watts * 1000);
     text_append(wish->value, sizeof wish->value, "", "%.2f W", watts);
     return true;
 }

@@ -1,13 +1,13 @@
 #include "format/cell.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
 #include <time.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "model/bus_id.h"
@@ -41,7 +41,7 @@ static struct cell number_cell(enum type_id id, double number)
 
 static struct cell time_cell(const struct type *type, double seconds)
 {
-    long long milliseconds = llround(seconds * 1000);
+    long long milliseconds = (long long)rounded(seconds * 1000);
     time_t whole = (time_t)(milliseconds / 1000);
     struct tm parts = {0};
     char date[64];

@@ -1,7 +1,7 @@
-#include <math.h>
 #include <time.h>
 
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "format/cell.h"
@@ -26,7 +26,7 @@ static json_t *json_of_number(double number)
 
 static json_t *json_of_time(double seconds)
 {
-    long long milliseconds = llround(seconds * 1000);
+    long long milliseconds = (long long)rounded(seconds * 1000);
     time_t whole = (time_t)(milliseconds / 1000);
     struct tm parts = {0};
     char date[64];

@@ -1,8 +1,8 @@
 #include "format/overview.h"
 
-#include <math.h>
 #include <sys/param.h>
 
+#include "base/number.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "format/alerts.h"
@@ -54,7 +54,7 @@ struct drawing {
 static void add_bar(const struct drawing *drawing, double share)
 {
     struct cell bar = {""};
-    double filled = share > 0 ? fmax(1, round(share * drawing->bar_width)) : 0;
+    double filled = share > 0 ? larger(1, rounded(share * drawing->bar_width)) : 0;
     const char *full = drawing->screen->has_unicode ? "█" : "#";
     const char *empty = drawing->screen->has_unicode ? "░" : ".";
     for (int i = 0; share >= 0 && i < drawing->bar_width; i++)
@@ -89,7 +89,7 @@ static void add_memory(const struct drawing *drawing, const struct record *recor
     bool is_known = record_has(record, used) && record_number(record, total) > 0;
     double share = is_known ? record_number(record, used) / record_number(record, total) : -1;
     table_add(drawing->table, PLAIN, out_of(record, used, total, GIB, 1));
-    add_bar(drawing, record_number(record, used) < GIB / 20 ? fmin(share, 0) : share);
+    add_bar(drawing, record_number(record, used) < GIB / 20 ? smaller(share, 0) : share);
 }
 
 static void add_flags(struct table *table, const struct device *device)

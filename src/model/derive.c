@@ -1,8 +1,7 @@
 #include "model/derive.h"
 
-#include <math.h>
-
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 
 struct derivation {
@@ -45,7 +44,7 @@ static struct value unowned_memory(const struct record *gpu)
             return value_missing(record_status(process, P_MEMORY));
         left -= record_number(process, P_MEMORY);
     }
-    return value_number(fmax(left, 0));
+    return value_number(larger(left, 0));
 }
 
 static struct value from_device(const struct derivation *rule, const struct snapshot *snapshot,

@@ -1,11 +1,11 @@
 #include "sources/host/process.h"
 
-#include <math.h>
 #include <pwd.h>
 #include <stdio.h>
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "sources/host/cgroup.h"
 
@@ -108,7 +108,7 @@ static void send_elapsed(const struct subject *subject)
     if (file_read(uptime, sizeof uptime, "%s/proc/uptime", subject->root) > 0 &&
         process_status(subject->root, subject->pid, &status)) {
         double started = (double)status.started / (double)sysconf(_SC_CLK_TCK);
-        send(subject, P_ELAPSED, value_number(floor(fmax(strtod(uptime, NULL) - started, 0))));
+        send(subject, P_ELAPSED, value_number(floor(larger(strtod(uptime, NULL) - started, 0))));
     }
 }
 

@@ -1,10 +1,10 @@
 /* Readings that span time: PCIe throughput, which the driver samples for 20 ms, and the share of time spent slowed. */
 #include <dlfcn.h>
-#include <math.h>
 #include <pthread.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "sources/nvml/readers.h"
 
 static const double SHORTEST_WINDOW = 0.02;
@@ -71,7 +71,7 @@ static struct value share_between(const struct violation_counter *start, const s
     bool has_own_clock = end->last.reference_us > start->last.reference_us;
     double seconds = has_own_clock ? (double)(end->last.reference_us - start->last.reference_us) / 1e6
                                    : end->read_at - start->read_at;
-    return value_number(fmin(100, (double)(end->last.slowed_ns - start->last.slowed_ns) / 1e7 / seconds));
+    return value_number(smaller(100, (double)(end->last.slowed_ns - start->last.slowed_ns) / 1e7 / seconds));
 }
 
 static void finish_violations(struct target *gpu)

@@ -1,6 +1,6 @@
 /* NVLinks. */
-#include <math.h>
 
+#include "base/number.h"
 #include "sources/nvml/convert.h"
 #include "sources/nvml/readers.h"
 
@@ -52,7 +52,7 @@ void read_links(struct target *gpu)
     if (!request_has_kind(&gpu->pending, KIND_LINK))
         return;
     target_open_list(gpu, KIND_LINK);
-    unsigned count = (unsigned)fmin(record_number(gpu->record, F_LINK_COUNT), MOST_LINKS);
+    unsigned count = (unsigned)smaller(record_number(gpu->record, F_LINK_COUNT), MOST_LINKS);
     for (unsigned rows = 0; rows < count;) {
         struct record values = record_new(KIND_LINK);
         struct target link = target_row(gpu, &rows);

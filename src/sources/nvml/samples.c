@@ -1,7 +1,7 @@
 /* Summaries of the short histories that the driver keeps. */
-#include <math.h>
 
 #include "base/memory.h"
+#include "base/number.h"
 #include "sources/nvml/readers.h"
 
 /* The fields of one history, counted from its first. */
@@ -43,11 +43,11 @@ static void read_history(struct target *gpu, const struct history *history)
     for (unsigned i = 0; i < list.count; i++) {
         const struct nvml_sample *sample = (const struct nvml_sample *)list.items + i;
         double reading = nvml_to_number(type, sample->value) / history->per_unit;
-        summary[HIGHEST] = fmax(summary[HIGHEST], reading);
-        summary[LOWEST] = fmin(summary[LOWEST], reading);
+        summary[HIGHEST] = larger(summary[HIGHEST], reading);
+        summary[LOWEST] = smaller(summary[LOWEST], reading);
         summary[MEAN] += reading / list.count;
-        earliest = fmin(earliest, (double)sample->timestamp);
-        latest = fmax(latest, (double)sample->timestamp);
+        earliest = smaller(earliest, (double)sample->timestamp);
+        latest = larger(latest, (double)sample->timestamp);
     }
     summary[DURATION] = (latest - earliest) / 1e6;
 
