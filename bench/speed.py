@@ -87,9 +87,15 @@ def memory(binary: str, env: dict[str, str]) -> Figure:
     )
 
 
+def stolen_seconds() -> float:
+    """Time that a virtual machine's host gave to others. It lengthens every sleep of the model."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def main(build: Path, shared: Path) -> int:
     simulate = [sys.executable, "-B", str(shared / "tools/nvmlsim.py"), str(shared / "data/oracle/h100x8/nvml.json")]
     env = {"LD_LIBRARY_PATH": subprocess.check_output(simulate, text=True).strip()}
+    started, stolen = time.monotonic(), stolen_seconds()
     with tempfile.TemporaryDirectory() as scratch:
         link = Path(scratch, "nvidia-smi")
         link.symlink_to(build.resolve() / "anysmi")
@@ -99,6 +105,7 @@ def main(build: Path, shared: Path) -> int:
     for figure in figures:
         verdict = "met" if figure.value <= figure.target else "MISSED"
         print(f"{figure.name:50} {figure.value:5.2f}  target {figure.target:<4g} {verdict:6}  {figure.detail}")
+    print(f"The host took {stolen_seconds() - stolen:.2f} s of processor time in {time.monotonic() - started:.0f} s.")
     return any(figure.value > figure.target for figure in figures)
 
 
