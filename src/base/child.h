@@ -6,6 +6,10 @@
 
 #include "base/error.h"
 
+enum {
+    CHILD_EXIT_SECONDS = 1 /* the patience for one that has done its work */
+};
+
 struct child {
     pid_t pid; /* 0 when there is none */
     int socket;

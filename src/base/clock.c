@@ -1,5 +1,7 @@
 #include "base/clock.h"
 
+#include "base/number.h"
+
 static double seconds_on(clockid_t clock)
 {
     struct timespec now;
@@ -32,4 +34,15 @@ void clock_sleep_until(double moment)
         struct timespec left = clock_until(moment);
         nanosleep(&left, NULL);
     }
+}
+
+struct date clock_date(double moment, const char *format, struct tm *(*split)(const time_t *, struct tm *))
+{
+    long long milliseconds = (long long)rounded(moment * 1000);
+    time_t whole = (time_t)(milliseconds / 1000);
+    struct tm parts = {0};
+    struct date date = {.milliseconds = (int)(milliseconds % 1000)};
+    split(&whole, &parts);
+    strftime(date.text, sizeof date.text, format, &parts);
+    return date;
 }

@@ -13,3 +13,11 @@ double clock_wall(void);
 struct timespec clock_until(double moment);
 
 void clock_sleep_until(double moment);
+
+struct date {
+    char text[64];
+    int milliseconds; /* past its second */
+};
+
+/* A moment since 1970 in a format of strftime(). `split` is localtime_r or gmtime_r. */
+struct date clock_date(double moment, const char *format, struct tm *(*split)(const time_t *, struct tm *));

@@ -92,6 +92,12 @@ bool text_is_one_of(const char *word, const char *names)
     return false;
 }
 
+const char *text_last_name(const char *names)
+{
+    const char *bar = strrchr(names, '|');
+    return bar ? bar + 1 : names;
+}
+
 /* Levenshtein's distance, without regard to letter case. */
 static size_t edit_distance(const char *typed, const char *name, size_t name_length)
 {

@@ -28,6 +28,9 @@ bool text_to_unsigned(const char *text, unsigned limit, unsigned *number);
 /* Whether `word` is one of the "|"-separated names, whatever its letter case. */
 bool text_is_one_of(const char *word, const char *names);
 
+/* The last of the "|"-separated names. */
+const char *text_last_name(const char *names);
+
 static inline bool text_equal(const char *a, const char *b)
 {
     return strcmp(a, b) == 0;

@@ -103,13 +103,10 @@ static void offer_options(struct suggestion *suggestion, const struct option_tab
 
 static bool is_known_elsewhere(const char *argument)
 {
-    FOR_EACH (command, COMMANDS) {
-        if ((*command)->name && text_equal(argument, (*command)->name))
+    FOR_EACH (command, COMMANDS)
+        if ((*command)->name ? text_equal(argument, (*command)->name)
+                             : options_find(&(*command)->options, argument) != NULL)
             return true;
-        for (size_t i = 0; !(*command)->name && i < (*command)->options.count; i++)
-            if (option_is(argument, (*command)->options.options[i].names))
-                return true;
-    }
     return false;
 }
 

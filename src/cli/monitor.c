@@ -45,9 +45,9 @@ static bool parse_format(const char *words, struct monitor *monitor, struct erro
     static const char *const WORDS[] = {"csv", "noheader", "nounit|nounits", NULL};
     unsigned given = 0;
     bool is_valid = parse_words("--format", words, WORDS, &given, error);
-    monitor->is_csv = given & 1 << 0;
-    monitor->omits_header = given & 1 << 1;
-    monitor->omits_units = given & 1 << 2;
+    monitor->is_csv = given & FORMAT_CSV;
+    monitor->omits_header = given & FORMAT_NO_HEADER;
+    monitor->omits_units = given & FORMAT_NO_UNITS;
     return is_valid;
 }
 

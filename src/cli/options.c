@@ -25,7 +25,7 @@ bool option_is(const char *argument, const char *names)
     return name_length(argument, names) > 0;
 }
 
-static const struct option *find(const struct option_table *table, const char *argument)
+const struct option *options_find(const struct option_table *table, const char *argument)
 {
     for (size_t i = 0; i < table->count; i++)
         if (option_is(argument, table->options[i].names))
@@ -62,7 +62,7 @@ bool options_extract(const struct option_table *table, char **arguments, const c
     bool has_ended = false;
     for (char **at = arguments; *at; at++) {
         has_ended |= text_equal(*at, "--");
-        const struct option *option = has_ended ? NULL : find(table, *at);
+        const struct option *option = has_ended ? NULL : options_find(table, *at);
         if (!option)
             *kept++ = *at;
         else if (!take(option, &at, &values[option - table->options], error))

@@ -8,8 +8,7 @@
 
 struct option {
     const char *names; /* separated by "|" */
-    const char
-        *value; /* its name in the help; NULL if there is none; in brackets if it is a number that may be left out */
+    const char *value; /* its name in the help, or NULL; in brackets for a number that may be left out */
     const char *help;
 };
 
@@ -28,6 +27,9 @@ bool options_extract(const struct option_table *table, char **arguments, const c
 /* Whether an argument is one of the "|"-separated names, with or without "=value". */
 bool option_is(const char *argument, const char *names);
 
+/* The table's option that an argument names, or NULL. */
+const struct option *options_find(const struct option_table *table, const char *argument);
+
 void options_write_help(FILE *out, const struct option_table *table);
 
 /* Parses a number of seconds, or of `unit` seconds, that must be above zero. */
@@ -35,6 +37,14 @@ bool parse_duration(const char *option, const char *text, double unit, double *s
 
 /* Parses a list of words, such as --format takes, into a bit for each of the `known` ones. */
 bool parse_words(const char *option, const char *text, const char *const *known, unsigned *bits, struct error *error);
+
+/* The bits that parse_words() gives for --format, whose lists of words all have this order. */
+enum {
+    FORMAT_CSV = 1 << 0,
+    FORMAT_NO_HEADER = 1 << 1,
+    FORMAT_NO_UNITS = 1 << 2,
+    FORMAT_JSON = 1 << 3
+};
 
 /* The members of options that several commands have. */
 #define ID_OPTION "-i|--id", "GPUS", "Only these: indexes, UUIDs, serials or bus ids"

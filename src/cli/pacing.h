@@ -3,8 +3,7 @@
 
 #include <stdbool.h>
 
-/* From here on, a signal ends the program at once, even while a driver hangs. Before the first sample, that is a
- * failure. */
+/* From here on, a signal ends the program at once, even in a hung call; before the first sample, as a failure. */
 void pacing_catch_signals(void);
 
 /* Until the next wait, a signal is only noted. */

@@ -115,7 +115,7 @@ static enum status hidden_failure(const struct device *device, const struct requ
     enum status failure = record_failure(&device->record);
     for (enum kind kind = KIND_FIRST_LIST; kind < KIND_COUNT && failure == STATUS_OK; kind++) {
         const struct list *list = record_list(&device->record, kind);
-        if (KINDS[kind].owner != KIND_GPU || !request_has_kind(request, kind))
+        if (!request_has_list(request, KIND_GPU, kind))
             continue;
         failure = list->status == STATUS_UNREAD ? STATUS_UNSUPPORTED : list->status;
         FOR_EACH_ROW (row, list)

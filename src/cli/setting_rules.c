@@ -36,11 +36,6 @@ const struct option SETTING_OPTIONS[OPTION_COUNT] = {
 #define CHOICES(...) .choices = ((const char *const[4]){__VA_ARGS__})
 #define SWITCH CHOICES("0|off|Disabled", "1|on|Enabled")
 
-static const char *last_word(const char *spellings)
-{
-    return strrchr(spellings, '|') + 1;
-}
-
 static bool parse_choice(const char *text, struct wish *wish, struct error *error)
 {
     char all[120] = "";
@@ -48,11 +43,11 @@ static bool parse_choice(const char *text, struct wish *wish, struct error *erro
         const char *spellings = wish->rule->choices[value];
         if (spellings && text_is_one_of(text, spellings)) {
             wish->setting.values[0] = value;
-            text_append(wish->value, sizeof wish->value, "", "%s", last_word(spellings));
+            text_append(wish->value, sizeof wish->value, "", "%s", text_last_name(spellings));
             return true;
         }
         if (spellings)
-            text_append(all, sizeof all, ", ", "%u or %s", value, last_word(spellings));
+            text_append(all, sizeof all, ", ", "%u or %s", value, text_last_name(spellings));
     }
     return fail(error, EXIT_USAGE, "%s takes %s, not \"%.100s\"", wish->option, all, text);
 }
@@ -165,10 +160,7 @@ static const struct rule RULES[FIRST_OTHER] = {
 
 bool is_setting(const char *argument)
 {
-    for (int id = 0; id < FIRST_OTHER; id++)
-        if (option_is(argument, SETTING_OPTIONS[id].names))
-            return true;
-    return false;
+    return options_find(&(struct option_table){SETTING_OPTIONS, FIRST_OTHER}, argument) != NULL;
 }
 
 bool parse_wish(const char **values, struct wish *wish, struct error *error)

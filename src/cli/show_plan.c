@@ -32,8 +32,7 @@ _Static_assert((int)OPTION_COUNT <= (int)MOST_OPTIONS, "an invocation holds ever
 
 static const char *long_name(int option)
 {
-    const char *bar = strrchr(SHOW_OPTIONS[option].names, '|');
-    return bar ? bar + 1 : SHOW_OPTIONS[option].names;
+    return text_last_name(SHOW_OPTIONS[option].names);
 }
 
 static bool is_query(int subject)
@@ -57,18 +56,13 @@ static bool choose_subject(const char **values, struct plan *plan, struct error 
 
 static bool parse_format(const char *words, struct invocation *invocation, struct query *query, struct error *error)
 {
-    enum {
-        NO_HEADER = 1 << 1,
-        NO_UNITS = 1 << 2,
-        AS_JSON = 1 << 3
-    };
     static const char *const WORDS[] = {"csv", "noheader", "nounits|nounit", "json", NULL};
     unsigned given = 0;
     if (!parse_words("--format", words, WORDS, &given, error))
         return false;
-    query->omits_header = given & NO_HEADER;
-    query->omits_units = given & NO_UNITS;
-    invocation->wants_json |= (given & AS_JSON) != 0;
+    query->omits_header = given & FORMAT_NO_HEADER;
+    query->omits_units = given & FORMAT_NO_UNITS;
+    invocation->wants_json |= (given & FORMAT_JSON) != 0;
     return true;
 }
 

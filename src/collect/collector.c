@@ -107,7 +107,7 @@ static void settle(struct record *record, const struct request *request, enum st
             record_set(record, id, value_missing(reason));
     for (enum kind kind = KIND_FIRST_LIST; record->lists && kind < KIND_COUNT; kind++) {
         struct list *list = record_list(record, kind);
-        if (KINDS[kind].owner != record->kind || !request_has_kind(request, kind))
+        if (!request_has_list(request, record->kind, kind))
             continue;
         FOR_EACH_ROW (row, list)
             settle(row, request, list->status == STATUS_OK && reason != STATUS_UNREAD ? STATUS_UNSUPPORTED : reason);

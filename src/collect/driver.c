@@ -9,7 +9,6 @@ enum {
     MOST_HANGS = 3 /* in one reading; each may leave a process behind */
 };
 
-static const double EXIT_SECONDS = 1;
 static const struct subject THE_DRIVER = {SUBJECT_DRIVER, 0};
 
 /* An index means the same GPU only while the driver lists as many. */
@@ -187,5 +186,5 @@ struct fault driver_apply(struct driver *driver, const struct device *device, st
 
 void driver_stop(struct driver *driver)
 {
-    child_end(&driver->child, EXIT_SECONDS);
+    child_end(&driver->child, CHILD_EXIT_SECONDS);
 }

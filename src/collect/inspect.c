@@ -7,7 +7,6 @@ enum {
     MOST_ATTEMPTS = 2
 };
 
-static const double EXIT_SECONDS = 1;
 static const struct subject THE_SEARCH = {SUBJECT_PROCESS, NO_ROW};
 
 static struct subject subject_of(const struct record *process)
@@ -16,13 +15,13 @@ static struct subject subject_of(const struct record *process)
 }
 
 /* A name that could not be checked may be a stranger's. */
-static void give_up_on(struct record *process, enum status status)
+static void give_up_on(struct record *process)
 {
     if (!record_flag(process, P_VISIBLE))
-        record_set(process, P_NAME, value_missing(status));
+        record_set(process, P_NAME, value_missing(STATUS_TIMED_OUT));
     for (enum field_id id = P_VISIBLE; id <= P_JOB; id++)
         if (record_status(process, id) == STATUS_UNREAD)
-            record_set(process, id, value_missing(status));
+            record_set(process, id, value_missing(STATUS_TIMED_OUT));
 }
 
 /* Gives up on whatever is in quarantine; or with NULL, on all that is left. */
@@ -32,7 +31,7 @@ static void give_up(struct snapshot *snapshot, struct quarantine *quarantine)
         FOR_EACH_ROW (process, record_list(&device->record, KIND_PROCESS))
             if (quarantine ? quarantine_find(quarantine, subject_of(process)) != NULL
                            : record_status(process, P_VISIBLE) == STATUS_UNREAD)
-                give_up_on(process, STATUS_TIMED_OUT);
+                give_up_on(process);
         if (record_status(&device->record, F_MEMORY_HOLDERS) == STATUS_UNREAD &&
             (!quarantine || quarantine_find(quarantine, THE_SEARCH)))
             record_set(&device->record, F_MEMORY_HOLDERS, value_missing(STATUS_NOT_FOUND));
@@ -54,8 +53,10 @@ static void blame(const struct snapshot *snapshot, const struct outcome *outcome
 void inspect_processes(struct snapshot *snapshot, const struct request *request, const struct source_options *options,
                        struct quarantine *quarantine)
 {
+    if (!host_needs_inspection(snapshot, request))
+        return;
+    give_up(snapshot, quarantine);
     for (int attempt = 0; host_needs_inspection(snapshot, request); attempt++) {
-        give_up(snapshot, quarantine);
         struct child child;
         struct error error;
         struct inspection inspection = {snapshot, request, options->root};
@@ -65,7 +66,7 @@ void inspect_processes(struct snapshot *snapshot, const struct request *request,
         }
         struct outcome outcome;
         worker_await(&(struct watch){&child, options}, snapshot, &outcome);
-        child_end(&child, EXIT_SECONDS);
+        child_end(&child, CHILD_EXIT_SECONDS);
         if (outcome.ending != WORK_FINISHED) {
             blame(snapshot, &outcome, options, quarantine);
             give_up(snapshot, quarantine);

@@ -94,10 +94,11 @@ void alerts_find(const struct device *device, struct alerts *found)
                                       record_status(gpu, F_REASONS) == STATUS_NO_PERMISSION))
         ADD_ALERT(found, "DENIED", false, "this user may not read its ECC counts or slowdown reasons");
     FOR_EACH (rule, RULES) {
-        bool is_count = field_type(rule->field)->storage == STORED_NUMBER;
-        if (applies(rule, gpu) && is_count)
+        if (!applies(rule, gpu))
+            continue;
+        if (field_type(rule->field)->storage == STORED_NUMBER)
             ADD_ALERT(found, rule->tag, rule->is_serious, "%s: %.0f", rule->text, record_number(gpu, rule->field));
-        else if (applies(rule, gpu))
+        else
             ADD_ALERT(found, rule->tag, rule->is_serious, "%s", rule->text);
     }
     if (record_number(gpu, F_POWER_ENFORCED) > 0 &&

@@ -7,6 +7,7 @@
 #include <strings.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/unicode.h"
@@ -41,13 +42,8 @@ static struct cell number_cell(enum type_id id, double number)
 
 static struct cell time_cell(const struct type *type, double seconds)
 {
-    long long milliseconds = (long long)rounded(seconds * 1000);
-    time_t whole = (time_t)(milliseconds / 1000);
-    struct tm parts = {0};
-    char date[64];
-    localtime_r(&whole, &parts);
-    strftime(date, sizeof date, type->date_format, &parts);
-    return type->digits ? cell_printf("%s.%03lld", date, milliseconds % 1000) : cell_of_text(date);
+    struct date date = clock_date(seconds, type->date_format, localtime_r);
+    return type->digits ? cell_printf("%s.%03d", date.text, date.milliseconds) : cell_of_text(date.text);
 }
 
 struct cell cell_bare(enum type_id id, struct value value)

@@ -1,6 +1,7 @@
 /* One value as printable text, and back. A value that was not read is the phrase for its status. */
 #pragma once
 
+#include "base/error.h"
 #include "model/record.h"
 
 struct cell {
@@ -19,7 +20,7 @@ void cell_parse_into(struct record *record, enum field_id id, char *text);
 enum status cell_status(const char *text);
 
 struct cell cell_of_text(const char *text);
-struct cell cell_printf(const char *format, ...) __attribute__((format(printf, 1, 2)));
+struct cell cell_printf(const char *format, ...) PRINTF_LIKE(1);
 
 static inline struct cell cell_of(const struct record *record, enum field_id id)
 {

@@ -6,7 +6,7 @@
 #include "format/cell.h"
 #include "format/json.h"
 
-/* A snapshot at the size limit needs a third of this; a file of nothing but brackets would need gigabytes. */
+/* The size limit is not enough: a file of nothing but brackets takes many times its size to hold. */
 static const size_t MEMORY_BUDGET = (size_t)512 * 1024 * 1024;
 static size_t memory_taken;
 

@@ -1,5 +1,4 @@
-#include <time.h>
-
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -26,13 +25,8 @@ static json_t *json_of_number(double number)
 
 static json_t *json_of_time(double seconds)
 {
-    long long milliseconds = (long long)rounded(seconds * 1000);
-    time_t whole = (time_t)(milliseconds / 1000);
-    struct tm parts = {0};
-    char date[64];
-    gmtime_r(&whole, &parts);
-    strftime(date, sizeof date, "%Y-%m-%dT%H:%M:%S", &parts);
-    return json_sprintf("%s.%03lldZ", date, llabs(milliseconds % 1000));
+    struct date date = clock_date(seconds, "%Y-%m-%dT%H:%M:%S", gmtime_r);
+    return json_sprintf("%s.%03dZ", date.text, abs(date.milliseconds));
 }
 
 json_t *json_of_value(enum type_id type, struct value value)
@@ -84,7 +78,7 @@ static json_t *json_of_rows(const struct list *list, const struct content *conte
 static void add_lists(json_t *object, json_t *unread, const struct record *owner, const struct content *content)
 {
     for (enum kind kind = KIND_FIRST_LIST; kind < KIND_COUNT; kind++) {
-        if (KINDS[kind].owner != owner->kind || !request_has_kind(content->request, kind))
+        if (!request_has_list(content->request, owner->kind, kind))
             continue;
         const struct list *list = record_list(owner, kind);
         json_object_set_new(object, KINDS[kind].key,

@@ -148,16 +148,22 @@ static void add_gpu(const struct drawing *drawing, const struct device *device)
 }
 
 /* The two bars share the room that the other columns leave, so the table is first measured without them. */
-static void write_gpus(FILE *out, const struct screen *screen, const struct snapshot *snapshot)
+/* The two bars share the room that the table leaves without them. */
+static int bar_length(const struct screen *screen, const struct snapshot *snapshot)
 {
     TABLE_OF(measured, COLUMNS);
     FOR_EACH_DEVICE (device, snapshot)
         add_gpu(&(struct drawing){&measured, screen}, device);
     int room = MIN((screen->columns - table_width(&measured)) / 2 - 1, LONGEST_BAR);
+    return MAX(room, SHORTEST_BAR);
+}
 
+static void write_gpus(FILE *out, const struct screen *screen, const struct snapshot *snapshot)
+{
     TABLE_OF(table, COLUMNS);
+    struct drawing drawing = {&table, screen, screen->has_bars ? bar_length(screen, snapshot) : 0};
     FOR_EACH_DEVICE (device, snapshot)
-        add_gpu(&(struct drawing){&table, screen, screen->has_bars ? MAX(room, SHORTEST_BAR) : 0}, device);
+        add_gpu(&drawing, device);
     table_fit(&table, NAME_COLUMN, SHORTEST_NAME, screen->columns);
     table_write(out, &table, screen->has_colour);
 }

@@ -51,6 +51,5 @@ void query_write_help(FILE *out, enum query_id id);
 void csv_write_header(FILE *out, const struct query *query);
 void csv_write_rows(FILE *out, const struct query *query, const struct snapshot *snapshot);
 
-/* Writes printable text as one cell that a spreadsheet takes for text. CSV here has no quoting, so "?" stands for a
- * comma. */
+/* Writes printable text as one cell that a spreadsheet takes for text. There is no quoting: a comma becomes "?". */
 void csv_write_text(FILE *out, const char *text);

@@ -29,7 +29,7 @@ static char *cut_off_value(char *line)
     return NULL;
 }
 
-/* "Unable to determine the device handle for GPU0000:17:00.0: Unknown Error", and since 570 "... for GPU2: 0000:..." */
+/* "Unable to determine the device handle for GPU0000:17:00.0: Unknown Error", or "... for GPU2: 0000:..." */
 static bool read_lost_gpu(struct text_reader *reader, char *line)
 {
     const char *bus_id = "";

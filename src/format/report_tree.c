@@ -64,7 +64,7 @@ const struct node HOST_NODES[] = {
     {"Timestamp", "timestamp", H_TIME},
     {"Driver Version|KMD Version", "driver_version|kmd_version", H_DRIVER_VERSION},
     {"CUDA Version|CUDA UMD Version", "cuda_version|cuda_umd_version", H_CUDA_VERSION},
-    {"Attached GPUs", "attached_gpus", H_DEVICE_COUNT, READ_ONLY},
+    {GPU_COUNT_NODE, READ_ONLY},
     {0},
 };
 

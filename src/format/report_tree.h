@@ -59,6 +59,9 @@ struct node {
     bool is_bare_hex;   /* XML leaves out the 0x */
 };
 
+/* The members of a node that is read with the host's, but written only above the GPUs. */
+#define GPU_COUNT_NODE "Attached GPUs", "attached_gpus", H_DEVICE_COUNT
+
 extern const struct node HOST_NODES[];
 extern const struct node GPU_NODES[];
 

@@ -171,7 +171,7 @@ void report_write(FILE *out, const struct report *report, const struct snapshot 
     if (report->is_of_units) {
         write_units(&writer, &snapshot->host);
     } else {
-        write_node(&writer, &(struct node){"Attached GPUs", "attached_gpus", H_DEVICE_COUNT}, &snapshot->host);
+        write_node(&writer, &(struct node){GPU_COUNT_NODE}, &snapshot->host);
         FOR_EACH_DEVICE (device, snapshot)
             write_gpu(&writer, report, &device->record);
     }

@@ -31,10 +31,15 @@ bool request_has_kind(const struct request *request, enum kind kind)
     return request_has_range(request, KINDS[kind].first, KINDS[kind].end - 1);
 }
 
+bool request_has_list(const struct request *request, enum kind owner, enum kind list)
+{
+    return KINDS[list].owner == owner && request_has_kind(request, list);
+}
+
 bool request_is_of_devices(const struct request *request)
 {
-    for (enum kind kind = KIND_GPU; kind < KIND_COUNT; kind++)
-        if ((kind == KIND_GPU || KINDS[kind].owner == KIND_GPU) && request_has_kind(request, kind))
+    for (enum kind kind = KIND_FIRST_LIST; kind < KIND_COUNT; kind++)
+        if (request_has_list(request, KIND_GPU, kind))
             return true;
-    return false;
+    return request_has_kind(request, KIND_GPU);
 }

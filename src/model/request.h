@@ -35,5 +35,8 @@ bool request_has_any(const struct request *request, const enum field_id *ids);
 bool request_has_range(const struct request *request, enum field_id first, enum field_id last);
 bool request_has_kind(const struct request *request, enum kind kind);
 
+/* Whether it asks for a list of this kind, and records of the kind `owner` have such a list. */
+bool request_has_list(const struct request *request, enum kind owner, enum kind list);
+
 /* Whether it asks for anything but the host's fields and lists. */
 bool request_is_of_devices(const struct request *request);
