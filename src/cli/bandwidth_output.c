@@ -62,7 +62,7 @@ void write_bandwidth_head(const struct subjects *subjects)
     printf("nvbandwidth Version: " THEIR_VERSION "\nBuilt from Git version: " OUR_BUILD "\n\n"
            "CUDA Runtime Version: %d\nCUDA Driver Version: %d\nDriver Version: %s\n\n%s\n",
            cuda_version(subjects), cuda_version(subjects), cell_of_text(of_first_gpu(subjects, F_DRIVER_VERSION)).text,
-           host_name().text);
+           host_name(subjects).text);
     for (size_t i = 0; i < subjects->count; i++)
         printf("Device %s\n", gpu_line(&subjects->items[i]).text);
     putchar('\n');
@@ -170,7 +170,7 @@ json_t *their_json_of_results(const struct subjects *subjects, const struct matr
     json_t *tests = json_array();
     for (size_t i = 0; i < subjects->count; i++)
         json_array_append_new(
-            gpus, json_of_text(cell_printf("%s: (%s)", gpu_line(&subjects->items[i]).text, host_name().text).text));
+            gpus, json_of_text(cell_printf("%s: (%s)", gpu_line(&subjects->items[i]).text, host_name(subjects).text).text));
     for (size_t i = 0; i < count; i++)
         json_array_append_new(tests, their_json_of_test(&all[i], is_verbose));
     json_t *root =

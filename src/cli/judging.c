@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/utsname.h>
+
 
 #include "base/memory.h"
 #include "format/findings.h"
@@ -51,11 +51,4 @@ json_t *json_of_subjects(const struct subjects *subjects)
                                         json_of_address(subject->device), "name", json_of_text(subject->compute->name),
                                         "memory", (json_int_t)subject->compute->memory));
     return gpus;
-}
-
-struct cell host_name(void)
-{
-    struct utsname system = {0};
-    uname(&system);
-    return cell_of_text(system.nodename);
 }

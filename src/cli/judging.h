@@ -27,4 +27,8 @@ int run_stress_test(const struct stress_test *test, const struct invocation *inv
 int exit_code_of_findings(const struct findings *findings);
 
 json_t *json_of_subjects(const struct subjects *subjects);
-struct cell host_name(void);
+
+static inline struct cell host_name(const struct subjects *subjects)
+{
+    return cell_of_text(record_text(&subjects->extras.host, H_NAME));
+}

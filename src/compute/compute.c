@@ -72,6 +72,25 @@ bool compute_open(struct compute *compute, const struct compute_device *device, 
     return !compute->error.code;
 }
 
+void compute_launch(struct compute *compute, struct launch launch)
+{
+    launch.groups = launch.groups ? launch.groups : 8 * compute->device.multiprocessors;
+    compute->backend->launch(compute, &launch);
+}
+
+struct tally compute_tally(struct compute *compute, struct launch launch, double *seconds)
+{
+    struct tally tally = {0};
+    compute->backend->write(compute, launch.out, &tally, sizeof tally);
+    if (seconds)
+        compute->backend->start_timer(compute);
+    compute_launch(compute, launch);
+    if (seconds)
+        *seconds += compute->backend->finish(compute);
+    compute->backend->read(compute, &tally, launch.out, sizeof tally);
+    return tally;
+}
+
 void compute_set_uuid(struct compute_device *device, const unsigned char bytes[16])
 {
     snprintf(device->uuid, sizeof device->uuid, "GPU");

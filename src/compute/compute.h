@@ -61,6 +61,7 @@ struct compute_device {
     enum precision fastest; /* a tensor type, or else FP32 */
     unsigned multiprocessors;
     double memory;
+    double memory_rate; /* the peak, in bytes a second; 0 if it is not known */
     bool reaches[MAX_DEVICES]; /* the memory of the device with that ordinal */
 };
 
@@ -120,7 +121,6 @@ struct copy_backend {
 };
 
 struct backend {
-
     const char *name;
     bool (*list)(struct compute_devices *devices, struct error *error);
     void (*open)(struct compute *compute);
@@ -156,6 +156,12 @@ bool compute_list(enum backend_id backend, double timeout, struct compute_device
 
 /* Fails unless the ordinal still means the same device. */
 bool compute_open(struct compute *compute, const struct compute_device *device, enum precision precision);
+
+/* Queues a kernel. One that names no number of groups gets enough to fill the device. */
+void compute_launch(struct compute *compute, struct launch launch);
+
+/* Runs a checking kernel on a cleared tally, which is its `out`. Adds its time to `seconds`, unless that is NULL. */
+struct tally compute_tally(struct compute *compute, struct launch launch, double *seconds);
 
 /* For the back ends. */
 void compute_set_uuid(struct compute_device *device, const unsigned char bytes[16]);

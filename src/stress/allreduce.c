@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "stress/bandwidth.h"
 #include "stress/interruption.h"
-#include "stress/links.h"
+#include "health/links.h"
 #include "stress/listen.h"
 
 static const double LINK_TEST_MIB = 64;

@@ -148,21 +148,11 @@ static void release(const struct transfer *transfer)
     }
 }
 
-static double run_kernel(struct compute *compute, struct launch launch)
+static void run_kernel(struct compute *compute, struct launch launch)
 {
-    launch.groups = launch.groups ? launch.groups : 8 * compute->device.multiprocessors;
     compute->backend->start_timer(compute);
-    compute->backend->launch(compute, &launch);
-    return compute->backend->finish(compute);
-}
-
-static struct tally tally_of(struct compute *compute, struct launch launch, double *seconds)
-{
-    struct tally tally = {0};
-    compute->backend->write(compute, launch.out, &tally, sizeof tally);
-    *seconds += run_kernel(compute, launch);
-    compute->backend->read(compute, &tally, launch.out, sizeof tally);
-    return tally;
+    compute_launch(compute, launch);
+    compute->backend->finish(compute);
 }
 
 static void note_mismatch(struct worker *worker, struct flow flow, struct mismatch mismatch)
@@ -185,8 +175,8 @@ static void fill(struct worker *worker, struct side *side, uint64_t words)
 static void verify(struct worker *worker, struct flow flow, const struct side *to, struct task task)
 {
     const struct gpu *owner = &worker->gpus[to->owner == &worker->gpus[flow.gpu].compute ? flow.gpu : flow.other];
-    struct tally tally = tally_of(
-        to->owner, (struct launch){KERNEL_CHECK_PATTERN, 0, owner->tally, to->memory, .task = task}, &(double){0});
+    struct tally tally = compute_tally(
+        to->owner, (struct launch){KERNEL_CHECK_PATTERN, 0, owner->tally, to->memory, .task = task}, NULL);
     uint64_t unseen = (uint32_t)task.count - tally.seen;
     note_mismatch(worker, flow,
                   (struct mismatch){tally.bad + unseen, tally.place * sizeof(uint64_t),
@@ -271,7 +261,7 @@ static double measure_latency(struct worker *worker, const struct transfer *tran
     run_kernel(transfer->other.owner,
                (struct launch){KERNEL_MAKE_CHAIN, .out = transfer->other.memory, .task.count = CHAIN_WORDS});
     for (; launch.task.slot < turns; launch.task.slot++) {
-        uint64_t found = tally_of(compute, launch, &seconds).found;
+        uint64_t found = compute_tally(compute, launch, &seconds).found;
         note_mismatch(worker, transfer->flow, (struct mismatch){found != expected, 0, expected, found});
     }
     return seconds / (double)(launch.task.count * turns);

@@ -100,9 +100,9 @@ static void make_terms(struct worker *worker, struct task *task)
                          .ranks = 1,
                          .slot = 1};
     for (task->slot = 0; task->slot < task->ranks; task->slot++) {
-        ring_launch(&worker->ring, task->slot,
+        compute_launch(&worker->ring.computes[task->slot],
                     (struct launch){KERNEL_MAKE_TERMS, .out = worker->terms[task->slot], .task = *task});
-        ring_launch(&worker->ring, task->slot,
+        compute_launch(&worker->ring.computes[task->slot],
                     (struct launch){KERNEL_MAKE_TERMS, .out = worker->results[task->slot], .task = blank});
     }
     ring_wait(&worker->ring);
@@ -112,12 +112,8 @@ static uint64_t count_wrong(struct worker *worker, const struct task *task, cons
 {
     uint64_t wrong = 0;
     for (size_t rank = 0; rank < task->ranks; rank++) {
-        struct compute *compute = &worker->ring.computes[rank];
-        struct tally tally = {0};
-        compute->backend->write(compute, worker->tallies[rank], &tally, sizeof tally);
-        ring_launch(&worker->ring, rank,
-                    (struct launch){KERNEL_CHECK_TERMS, 0, worker->tallies[rank], results[rank], .task = *task});
-        compute->backend->read(compute, &tally, worker->tallies[rank], sizeof tally);
+        struct launch check = {KERNEL_CHECK_TERMS, 0, worker->tallies[rank], results[rank], .task = *task};
+        struct tally tally = compute_tally(&worker->ring.computes[rank], check, NULL);
         report(worker);
         uint64_t bad = (uint64_t)tally.bad + ((uint32_t)task->count - tally.seen);
         worker->report.wrong[rank] += bad;

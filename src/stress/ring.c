@@ -2,13 +2,6 @@
 
 #include <sys/param.h>
 
-void ring_launch(struct ring *ring, size_t rank, struct launch launch)
-{
-    struct compute *compute = &ring->computes[rank];
-    launch.groups = 8 * compute->device.multiprocessors;
-    compute->backend->launch(compute, &launch);
-}
-
 void ring_wait(struct ring *ring)
 {
     for (struct compute *compute = ring->computes; compute < ring->computes + ring->count; compute++)
@@ -35,7 +28,7 @@ static void take_step(struct ring *ring, struct task task, const buffer *from, c
     compute->backend->copies->fetch(compute, target, &ring->computes[before],
                                     (struct span){(step ? to : from)[before], task.first * size}, task.count * size);
     if (is_gathering)
-        ring_launch(ring, rank,
+        compute_launch(compute,
                     (struct launch){KERNEL_REDUCE_TERMS, 0, to[rank], from[rank], ring->arrivals[rank], task});
 }
 

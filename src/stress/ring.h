@@ -14,6 +14,5 @@ static inline uint64_t share_of(uint64_t elements, size_t ranks)
     return (elements + ranks - 1) / ranks;
 }
 
-void ring_launch(struct ring *ring, size_t rank, struct launch launch);
 void ring_wait(struct ring *ring);
 void ring_reduce(struct ring *ring, const struct task *task, const buffer *from, const buffer *to);

@@ -7,6 +7,7 @@
 #include "model/derive.h"
 #include "model/selection.h"
 #include "model/vendor.h"
+#include "sources/host/host.h"
 
 struct search {
     struct subjects *subjects;
@@ -240,6 +241,7 @@ bool subjects_open(struct subjects *subjects, const struct subject_options *opti
     AUTO_FREE struct snapshot *chosen = allocate_zeroed(1, sizeof *chosen);
     *search = (struct search){subjects, options, check, findings};
     snapshot_init(&subjects->extras);
+    host_read(&subjects->extras, &(struct request){0}, options->machine.source.root);
     if (options->machine.from)
         return fail(error, EXIT_USAGE, "a saved machine cannot be loaded; leave out --from");
     if ((ids && !selection_prepare(ids, &(struct request){0}, error)) || !read_machine(search, error))

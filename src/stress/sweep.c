@@ -12,11 +12,9 @@ struct chunk {
     struct task task;
 };
 
-static void launch(const struct sweep *sweep, enum kernel kernel, buffer out, const struct chunk *chunk)
+static void fill(struct compute *compute, const struct chunk *chunk)
 {
-    struct compute *compute = sweep->compute;
-    compute->backend->launch(compute, &(struct launch){kernel, 8 * compute->device.multiprocessors, out, chunk->memory,
-                                                       .task = chunk->task});
+    compute_launch(compute, (struct launch){KERNEL_FILL_PATTERN, .out = chunk->memory, .task = chunk->task});
 }
 
 bool sweep_grow(struct sweep *sweep, double wanted)
@@ -32,7 +30,7 @@ bool sweep_grow(struct sweep *sweep, double wanted)
         chunk.task.count /= 2;
     if (!chunk.memory)
         return false;
-    launch(sweep, KERNEL_FILL_PATTERN, chunk.memory, &chunk);
+    fill(compute, &chunk);
     sweep->chunks = reserve(sweep->chunks, &sweep->capacity, sweep->count + 1, sizeof chunk);
     sweep->chunks[sweep->count++] = chunk;
     sweep->totals.held += (double)chunk.task.count * sizeof(uint64_t);
@@ -47,10 +45,7 @@ void sweep_step(struct sweep *sweep)
         return;
     struct chunk *chunk = &sweep->chunks[sweep->next++ % sweep->count];
     struct task *task = &chunk->task;
-    struct tally tally = {0};
-    compute->backend->write(compute, sweep->tally, &tally, sizeof tally);
-    launch(sweep, KERNEL_CHECK_PATTERN, sweep->tally, chunk);
-    compute->backend->read(compute, &tally, sweep->tally, sizeof tally);
+    struct tally tally = compute_tally(compute, (struct launch){KERNEL_CHECK_PATTERN, 0, sweep->tally, chunk->memory, .task = *task}, NULL);
     if (compute->error.code)
         return;
     if (tally.bad && !totals->bad_words) {
@@ -64,5 +59,5 @@ void sweep_step(struct sweep *sweep)
 
     task->seed = task->inversion ? scramble(task->seed + 1) : task->seed;
     task->inversion = ~task->inversion;
-    launch(sweep, KERNEL_FILL_PATTERN, chunk->memory, chunk);
+    fill(compute, chunk);
 }

@@ -1,4 +1,4 @@
-#include "stress/links.h"
+#include "health/links.h"
 
 #include "base/memory.h"
 #include "base/number.h"
