@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import pacing
 import vendors
 from timing import Figure, difference, milliseconds
 
@@ -87,7 +88,8 @@ def main(build: Path, shared: Path) -> int:
         figures = [timed_ratio(str(link), command, theirs[command], env) for command in RATIO_TARGETS]
         figures += [extra_time(str(link), Path(scratch), env), memory(str(link), env)]
         figures += vendors.figures(link, shared, env)
-    figures += stress.figures(str(build.resolve() / "anysmi"))
+    for module in stress, pacing:
+        figures += module.figures(str(build.resolve() / "anysmi"))
     for figure in figures:
         verdict = "met" if figure.is_met else "MISSED"
         print(f"{figure.name:50} {figure.value:5.2f}  target {figure.target:<4g} {verdict:6}  {figure.detail}")

@@ -13,6 +13,7 @@ from machine import Result, wait_until
 CLEAN = (0, set())
 ROOMY = "* CudaMemory = 200"
 SWITCHED = "* DeviceGetNvLinkRemoteDeviceType = 2"
+MODULES = '* DeviceGetName = "NVIDIA H100 80GB HBM3"'
 THREE = ("- DeviceGetCount_v2 = 3", "- CudaCount = 3")
 
 
@@ -225,6 +226,9 @@ def test_an_interruption_passes_nothing(cuda):
         (["1 DeviceGetNvLinkState:1 = 0"], {(1, "nvlink", "warn")}),
         (["1 DeviceGetNvLinkState = 0", SWITCHED], {(1, "nvlink", "warn")}),
         (["1 DeviceGetNvLinkState = 0"], set()),
+        (["* DeviceGetNvLinkState = 0", MODULES], {(0, "nvlink", "warn"), (1, "nvlink", "warn")}),
+        (["* DeviceGetNvLinkState = 0", '* DeviceGetName = "NVIDIA H200 NVL"'], set()),
+        ([MODULES], set()),
     ],
 )
 def test_nvlinks_that_are_down(cuda, rules, alarms):
@@ -249,3 +253,19 @@ def test_an_opencl_card_that_is_far_under_or_over_its_link(pocl, scale, level):
     verdict = pocl.rules("0 OpenclBus = 12", f"- OpenclTimeScale = {scale}").bandwidth("--force", "-t", 0, mib=16)
     assert verdict.alarms[1] == {(0, "speed", level)}
     assert "of the link's 31.5" in verdict.says(0, "speed")
+
+
+@pytest.mark.parametrize(
+    ("rules", "alarm"),
+    [
+        (["0 self = 600"], None),
+        (["0 self = 500"], (0, "speed", "warn")),
+        (["0 self = 500", "0 CudaMemoryKHz = 0"], None),
+        (["0 self = 5", "0 CudaMemoryKHz = 0"], (0, "speed", "fail")),
+        (["0 CudaLatency = 1800"], None),
+        (["0 CudaLatency = 4500"], (0, "latency", "warn")),
+    ],
+)
+def test_a_lone_gpus_local_copy_and_latency(cuda, rules, alarm):
+    verdict = cuda.rules(ROOMY, *rules).bandwidth("--id", 0, "-t", 32, "-t", 34, mib=16)
+    assert (len(figures(verdict)), verdict.alarms[1]) == (2, {alarm} - {None})

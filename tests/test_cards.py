@@ -137,6 +137,9 @@ def test_the_link_is_that_above_the_cards_own_switch(machine):
     card.set({"../vendor": "0x1002", "../../vendor": "0x1002", "../../../max_link_speed": "8.0 GT/s PCIe"})
     card.set({f"../../{name}": value for name, value in link("2.5", 8).items()})
     assert machine.rows(asked) == ["1, 8, 3, 4"]
+    assert machine.rows("pcie.link.width.max") == ["16"]
+    card.set({"../../../max_link_width": 8})
+    assert machine.rows("pcie.link.width.max") == ["8"]
 
 
 def test_a_sleeping_card_is_not_touched(machine):

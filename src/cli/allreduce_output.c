@@ -24,9 +24,9 @@ static void write_head(const struct allreduce *allreduce)
            subjects->count, options->least, options->most, options->factor > 1 ? options->factor : options->step,
            options->factor > 1 ? "factor" : "bytes", options->warm_ups, options->iterations, options->checks);
     for (size_t rank = 0; rank < subjects->count; rank++)
-        printf("#  Rank %2zu Group  0 Pid %6d on %10s device %2u [%.10s] %s\n", rank, getpid(), host_name(subjects).text,
-               subjects->items[rank].device->index, subjects->items[rank].compute->address.text,
-               cell_of_text(subjects->items[rank].compute->name).text);
+        printf("#  Rank %2zu Group  0 Pid %6d on %10s device %2u [%.10s] %s\n", rank, getpid(),
+               host_name(subjects).text, subjects->items[rank].device->index,
+               subjects->items[rank].compute->address.text, cell_of_text(subjects->items[rank].compute->name).text);
     printf("#\n#%74s%31s\n", "out-of-place", "in-place");
     printf("#%11s%14s%10s%8s%8s%9s%8s%8s%8s%9s%8s%8s%8s\n", "size", "count", "type", "redop", "root", "time", "algbw",
            "busbw", "#wrong", "time", "algbw", "busbw", "#wrong");

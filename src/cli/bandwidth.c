@@ -25,8 +25,8 @@ enum {
 };
 
 static const struct option OPTIONS[OPTION_COUNT] = {
-    [TESTS] = {"-t|--testcase", "TESTS", "Only these, by name or number"},
-    [PREFIXES] = {"-p|--testcasePrefixes", "STARTS", "Only those whose names start so"},
+    [TESTS] = {"-t|--testcase", "TEST...", "Only these, by name or number"},
+    [PREFIXES] = {"-p|--testcasePrefixes", "START...", "Only those whose names start so"},
     [LIST] = {"-l|--list", NULL, "List the tests"},
     [ID] = {LONG_ID_OPTION},
     [SIZE] = {"-b|--bufferSize", "MIB", "The size of a copy (512; on processors, 32)"},

@@ -170,7 +170,8 @@ json_t *their_json_of_results(const struct subjects *subjects, const struct matr
     json_t *tests = json_array();
     for (size_t i = 0; i < subjects->count; i++)
         json_array_append_new(
-            gpus, json_of_text(cell_printf("%s: (%s)", gpu_line(&subjects->items[i]).text, host_name(subjects).text).text));
+            gpus,
+            json_of_text(cell_printf("%s: (%s)", gpu_line(&subjects->items[i]).text, host_name(subjects).text).text));
     for (size_t i = 0; i < count; i++)
         json_array_append_new(tests, their_json_of_test(&all[i], is_verbose));
     json_t *root =

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <string.h>
 
-
 #include "base/memory.h"
 #include "format/findings.h"
 #include "stress/interruption.h"

@@ -34,7 +34,7 @@ const struct option *options_find(const struct option_table *table, const char *
 }
 
 /* Moves `at` to the option's last argument. */
-static bool take(const struct option *option, char ***at, const char **value, struct error *error)
+static bool take(const struct option *option, char ***at, char ***kept, const char **value, struct error *error)
 {
     const char *argument = **at;
     const char *next = (*at)[1];
@@ -50,9 +50,12 @@ static bool take(const struct option *option, char ***at, const char **value, st
     if (!given && option->value && !is_optional)
         return fail(error, EXIT_USAGE, "%s needs a value: %s", argument, option->value);
     given = given ? given : "";
-    if (*value && !text_equal(*value, given))
+    if (!*value)
+        *value = given;
+    else if (option->value && strstr(option->value, "..."))
+        *(*kept)++ = (char *)given;
+    else if (!text_equal(*value, given))
         return fail(error, EXIT_USAGE, "%.*s is given twice", length, argument);
-    *value = given;
     return true;
 }
 
@@ -65,7 +68,7 @@ bool options_extract(const struct option_table *table, char **arguments, const c
         const struct option *option = has_ended ? NULL : options_find(table, *at);
         if (!option)
             *kept++ = *at;
-        else if (!take(option, &at, &values[option - table->options], error))
+        else if (!take(option, &at, &kept, &values[option - table->options], error))
             return false;
     }
     *kept = NULL;

@@ -20,7 +20,8 @@ struct option_table {
 
 /*
  * Takes the table's options out of the arguments, up to "--", and leaves the rest. Sets values[i] for each option that
- * is given: to its value, or to "".
+ * is given: to its value, or to "". One whose value's name has "..." may be repeated, and its further values are left
+ * too.
  */
 bool options_extract(const struct option_table *table, char **arguments, const char **values, struct error *error);
 

@@ -61,7 +61,7 @@ struct compute_device {
     enum precision fastest; /* a tensor type, or else FP32 */
     unsigned multiprocessors;
     double memory;
-    double memory_rate; /* the peak, in bytes a second; 0 if it is not known */
+    double memory_rate;        /* the peak, in bytes a second; 0 if it is not known */
     bool reaches[MAX_DEVICES]; /* the memory of the device with that ordinal */
 };
 

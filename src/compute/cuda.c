@@ -42,6 +42,14 @@ static int attribute(struct error *error, int device, int which)
     return CUDA(error, cuDeviceGetAttribute, &value, which, device) ? value : 0;
 }
 
+/* The clock is in kHz, and a bit moves at both of its edges. A driver that lacks either attribute gives 0. */
+static double memory_rate(int device)
+{
+    struct error ignored = {0};
+    return 2e3 * attribute(&ignored, device, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+           attribute(&ignored, device, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
+}
+
 static bool describe(struct compute_device *device, int count, struct error *error)
 {
     int handle = 0;
@@ -64,6 +72,7 @@ static bool describe(struct compute_device *device, int count, struct error *err
         device->fastest = capability >= 80 ? PRECISION_BF16 : PRECISION_FP16;
     device->multiprocessors = (unsigned)attribute(error, handle, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     device->memory = (double)memory;
+    device->memory_rate = memory_rate(handle);
     device->has_fp64 = true;
     for (int ordinal = 0, peer, can; ordinal < count && ordinal < MAX_DEVICES; ordinal++)
         device->reaches[ordinal] = cuda_driver.cuDeviceGet(&peer, ordinal) == CUDA_SUCCESS && peer != handle &&

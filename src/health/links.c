@@ -47,8 +47,29 @@ static size_t count_active(const struct record *gpu, bool only_to_switches)
     return count;
 }
 
-bool lacks_nvlinks_of(const struct record *gpu, const struct record *sibling)
+/* These sit on a baseboard that wires their NVLinks. A card has none up without a bridge, which is optional. */
+static bool is_module(const struct record *gpu)
+{
+    AUTO_FREE char *name = text_copy(record_text(gpu, F_NAME));
+    char *rest = name;
+    bool is_named_so = false;
+    for (const char *word; (word = text_next(&rest, " -"));) {
+        if (text_is_one_of(word, "PCIe|NVL"))
+            return false;
+        is_named_so |=
+            text_starts_with(word, "SXM") || text_is_one_of(word, "H100|H800|H20|H200|B200|B300|GB200|GB300");
+    }
+    return is_named_so;
+}
+
+/* MIG turns a GPU's NVLinks off. */
+const char *missing_nvlinks(const struct record *gpu, const struct record *sibling)
 {
     size_t active = count_active(gpu, false);
-    return is_same_model(gpu, sibling) && active < count_active(sibling, !active);
+    if (gpu == sibling || !is_same_model(gpu, sibling) || record_flag(gpu, F_MIG) || record_flag(sibling, F_MIG) ||
+        record_list(gpu, KIND_LINK)->status != STATUS_OK)
+        return NULL;
+    if (active < count_active(sibling, !active))
+        return "fewer NVLinks up than";
+    return !active && is_module(gpu) ? "no NVLink up, though its board should link it to" : NULL;
 }

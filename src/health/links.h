@@ -6,5 +6,6 @@
 double pcie_capacity(const struct record *gpu);
 double nvlink_capacity(const struct record *a, const struct record *b);
 
-/* Whether it has fewer NVLinks up than a GPU of its model. None at all is right for a card without a bridge. */
-bool lacks_nvlinks_of(const struct record *gpu, const struct record *sibling);
+/* NULL if its NVLinks are as they should be beside the sibling; or words that follow "it has" and precede the sibling.
+ */
+const char *missing_nvlinks(const struct record *gpu, const struct record *sibling);

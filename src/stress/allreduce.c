@@ -5,9 +5,9 @@
 
 #include "base/number.h"
 #include "base/text.h"
+#include "health/links.h"
 #include "stress/bandwidth.h"
 #include "stress/interruption.h"
-#include "health/links.h"
 #include "stress/listen.h"
 
 static const double LINK_TEST_MIB = 64;

@@ -19,7 +19,7 @@ void bandwidth_open(struct bandwidth *bandwidth, const struct copy_options *opti
     bandwidth->links = allocate_zeroed((subjects->count + 1) * (subjects->count + 1), sizeof *bandwidth->links);
     subjects_read(subjects,
                   FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_NUMA_NODE, F_PCIE_GEN_MAX, F_PCIE_WIDTH_MAX, F_DRIVER_VERSION,
-                             F_CUDA_VERSION, L_ACTIVE, L_SPEED, L_REMOTE_BUS_ID, L_REMOTE_TYPE));
+                             F_CUDA_VERSION, F_MIG, L_ACTIVE, L_SPEED, L_REMOTE_BUS_ID, L_REMOTE_TYPE));
 }
 
 void bandwidth_close(struct bandwidth *bandwidth)
@@ -105,6 +105,8 @@ static bool measure(struct bandwidth *bandwidth, const struct copy_job *job, dou
         if (job->test.mover != MOVER_CHASE && !flow.is_background && !is_total(&job->test))
             bandwidth_note_rate(bandwidth, &job->test, flow, report.figures[i]);
     }
+    if (job->test.mover == MOVER_CHASE)
+        link_between(bandwidth, job->flows.items->gpu, job->flows.items->other)->latency = report.figures[0];
     if (is_total(&job->test))
         bandwidth_note_rate(bandwidth, &job->test, report.slowest, report.figures[0]);
     for (int i = 0; i < 2; i++)

@@ -7,6 +7,7 @@
 struct figure {
     struct copy_test test;
     double rate, capacity, floor; /* in bytes a second; the last two are 0 if the link is not known */
+    const char *measure;          /* whose capacity that is, in words */
 };
 
 /* From a GPU to the host, to a peer, or to itself. */
@@ -17,6 +18,7 @@ struct link_log {
     struct copy_test spoilt_test;
     bool was_pulling;
     struct figure worst; /* the one that is lowest against its floor */
+    double latency;      /* in seconds; 0 if it was not measured */
 };
 
 struct bandwidth {

@@ -3,14 +3,16 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "health/links.h"
 #include "stress/bandwidth.h"
 #include "stress/interruption.h"
-#include "health/links.h"
 
 /* The least share of a link, by mover, one way and both ways. docs/bandwidth.md has the reasons. */
 static const double FLOORS[][2] = {[MOVER_ENGINE] = {0.55, 0.35}, [MOVER_KERNEL] = {0.4, 0.25}};
 static const double OF_PCIE_PEERS = 0.5;
 static const double LEAST_OF_SIBLING = 0.8;
+static const double LEAST_OF_MEMORY = 0.35;
+static const double LONGEST_LATENCY = 4e-6;
 static const size_t LEAST_BYTES = 16 << 20; /* below this, starting a copy is much of its time */
 
 static const struct record *record_of(const struct bandwidth *bandwidth, int gpu)
@@ -32,7 +34,7 @@ static double standing(const struct figure *figure)
 
 void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow, double rate)
 {
-    struct figure figure = {*test, rate, nvlink_of(bandwidth, flow.gpu, flow.other)};
+    struct figure figure = {*test, rate, nvlink_of(bandwidth, flow.gpu, flow.other), .measure = "the link's"};
     double share = FLOORS[test->mover][test->goes_both_ways];
     if (flow.other == HOST) {
         figure.capacity = pcie_capacity(record_of(bandwidth, flow.gpu));
@@ -92,23 +94,46 @@ static void judge_data(const struct judging *judging)
             "check the fabric manager, and `anysmi nvlink -s`";
 }
 
-/* Its own memory has no link, so the measure is the best GPU of its model. */
-static struct figure against_siblings(const struct judging *judging)
+static void raise_floor(struct figure *figure, const char *measure, double capacity, double share)
+{
+    if (capacity * share > figure->floor)
+        *figure = (struct figure){figure->test, figure->rate, capacity, capacity * share, measure};
+}
+
+/* A copy within a GPU both reads and writes its memory. No card's memory is slower than its PCIe link. */
+static struct figure local_figure(const struct judging *judging)
 {
     const struct subjects *subjects = judging->bandwidth->order.subjects;
+    const struct compute_device *own = subjects->items[judging->gpu].compute;
+    const struct record *gpu = record_of(judging->bandwidth, judging->gpu);
     struct figure figure = judging->link->worst;
+    raise_floor(&figure, "its PCIe link's", pcie_capacity(gpu), LEAST_OF_MEMORY);
+    if (record_flag(gpu, F_MIG))
+        return figure;
+    raise_floor(&figure, "its memory's", own->memory_rate / 2, LEAST_OF_MEMORY);
     for (int i = 0; i < (int)subjects->count; i++)
-        if (i != judging->gpu &&
-            text_equal(subjects->items[i].compute->name, subjects->items[judging->gpu].compute->name))
-            figure.capacity = larger(figure.capacity, link_between(judging->bandwidth, i, i)->worst.rate);
-    figure.floor = LEAST_OF_SIBLING * figure.capacity;
+        if (i != judging->gpu && text_equal(subjects->items[i].compute->name, own->name))
+            raise_floor(&figure, "a sibling's", link_between(judging->bandwidth, i, i)->worst.rate, LEAST_OF_SIBLING);
     return figure;
+}
+
+static void judge_latency(const struct judging *judging)
+{
+    double latency = judging->link->latency;
+    if (!latency || judging->bandwidth->order.subjects->items[judging->gpu].compute->is_processor)
+        return;
+    struct finding *finding = SAY(judging, "latency", LEVEL_OK, "a read from %s takes %.0f ns; the most is %.0f",
+                                  judging->far_end, latency * 1e9, LONGEST_LATENCY * 1e9);
+    if (latency > LONGEST_LATENCY) {
+        finding->level = LEVEL_WARN;
+        finding->remedy = "look for PCIe replays, for ASPM, and for other work on the GPU or its link";
+    }
 }
 
 static void judge_speed(const struct judging *judging)
 {
     bool is_local = judging->gpu == judging->other;
-    struct figure figure = is_local ? against_siblings(judging) : judging->link->worst;
+    struct figure figure = is_local ? local_figure(judging) : judging->link->worst;
     if (!figure.rate || judging->bandwidth->order.subjects->items[judging->gpu].compute->is_processor ||
         (is_local && !figure.capacity))
         return;
@@ -118,8 +143,8 @@ static void judge_speed(const struct judging *judging)
     }
     struct finding *finding = SAY(
         judging, "speed", LEVEL_OK, "%.2f GB/s with %s in %s is %.0f%% of %s %.1f; the least for that test is %.0f%%",
-        figure.rate / 1e9, judging->far_end, figure.test.name, 100 * figure.rate / figure.capacity,
-        is_local ? "a sibling's" : "the link's", figure.capacity / 1e9, 100 * figure.floor / figure.capacity);
+        figure.rate / 1e9, judging->far_end, figure.test.name, 100 * figure.rate / figure.capacity, figure.measure,
+        figure.capacity / 1e9, 100 * figure.floor / figure.capacity);
     if (figure.rate > figure.capacity && judging->other == HOST &&
         judging->bandwidth->order.subjects->items[judging->gpu].compute->backend == BACKEND_OPENCL) {
         finding->level = LEVEL_UNKNOWN;
@@ -132,7 +157,7 @@ static void judge_speed(const struct judging *judging)
         finding->remedy = "copies this small cannot fill a link: give -b 16 or more";
     } else {
         finding->level = figure.rate < figure.floor / 2 ? LEVEL_FAIL : LEVEL_WARN;
-        finding->remedy = is_local ? "compare its memory clock with the sibling's"
+        finding->remedy = is_local ? "look at its memory clock under load, and for other work on it"
                                    : "look at the links' width and speed under load, and at other traffic on them";
     }
 }
@@ -140,11 +165,12 @@ static void judge_speed(const struct judging *judging)
 static void judge_nvlinks(const struct bandwidth *bandwidth, int gpu, struct findings *findings)
 {
     const struct subjects *subjects = bandwidth->order.subjects;
-    for (int other = 0; other < (int)subjects->count; other++) {
-        if (lacks_nvlinks_of(record_of(bandwidth, gpu), record_of(bandwidth, other))) {
+    FOR_EACH_DEVICE (sibling, subjects->collector ? collector_snapshot(subjects->collector) : &subjects->extras) {
+        const char *lack = missing_nvlinks(record_of(bandwidth, gpu), &sibling->record);
+        if (lack) {
             findings_add(findings, subjects->items[gpu].device, "bandwidth.nvlink", LEVEL_WARN,
-                         "it has fewer NVLinks up than GPU %u, of the same model", subjects->items[other].device->index)
-                ->remedy = "`anysmi nvlink -s` shows which are down";
+                         "it has %s GPU %u, of the same model", lack, sibling->index)
+                ->remedy = "`anysmi nvlink -s` shows which are down; check the fabric manager too";
             return;
         }
     }
@@ -164,6 +190,7 @@ void bandwidth_judge(const struct bandwidth *bandwidth, struct findings *finding
             has_any_run |= judging.link->was_used;
             judge_data(&judging);
             judge_speed(&judging);
+            judge_latency(&judging);
         }
     }
     if (is_interrupted())

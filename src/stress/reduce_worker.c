@@ -101,9 +101,9 @@ static void make_terms(struct worker *worker, struct task *task)
                          .slot = 1};
     for (task->slot = 0; task->slot < task->ranks; task->slot++) {
         compute_launch(&worker->ring.computes[task->slot],
-                    (struct launch){KERNEL_MAKE_TERMS, .out = worker->terms[task->slot], .task = *task});
+                       (struct launch){KERNEL_MAKE_TERMS, .out = worker->terms[task->slot], .task = *task});
         compute_launch(&worker->ring.computes[task->slot],
-                    (struct launch){KERNEL_MAKE_TERMS, .out = worker->results[task->slot], .task = blank});
+                       (struct launch){KERNEL_MAKE_TERMS, .out = worker->results[task->slot], .task = blank});
     }
     ring_wait(&worker->ring);
 }

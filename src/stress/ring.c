@@ -29,7 +29,7 @@ static void take_step(struct ring *ring, struct task task, const buffer *from, c
                                     (struct span){(step ? to : from)[before], task.first * size}, task.count * size);
     if (is_gathering)
         compute_launch(compute,
-                    (struct launch){KERNEL_REDUCE_TERMS, 0, to[rank], from[rank], ring->arrivals[rank], task});
+                       (struct launch){KERNEL_REDUCE_TERMS, 0, to[rank], from[rank], ring->arrivals[rank], task});
 }
 
 void ring_reduce(struct ring *ring, const struct task *task, const buffer *from, const buffer *to)

@@ -45,7 +45,8 @@ void sweep_step(struct sweep *sweep)
         return;
     struct chunk *chunk = &sweep->chunks[sweep->next++ % sweep->count];
     struct task *task = &chunk->task;
-    struct tally tally = compute_tally(compute, (struct launch){KERNEL_CHECK_PATTERN, 0, sweep->tally, chunk->memory, .task = *task}, NULL);
+    struct tally tally = compute_tally(
+        compute, (struct launch){KERNEL_CHECK_PATTERN, 0, sweep->tally, chunk->memory, .task = *task}, NULL);
     if (compute->error.code)
         return;
     if (tally.bad && !totals->bad_words) {

@@ -71,6 +71,10 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
 {
     if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
         *value = (int)planted_number("CudaMultiprocessors", device, 1);
+    else if (attribute == CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)
+        *value = (int)planted_number("CudaMemoryKHz", device, 2619000);
+    else if (attribute == CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)
+        *value = 5120;
     else if (attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)
         *value = (int)planted_number("CudaComputeMode", device, 0);
     else

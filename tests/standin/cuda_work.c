@@ -84,7 +84,7 @@ int cuLaunchKernel(void *function, unsigned groups, unsigned groups_y, unsigned 
     if (copies)
         time_copy(far_end(output, input), 8.0 * (double)task->count / (task->side + 1), stream);
     if (strcmp(kernel->name, "follow_chain") == 0)
-        *clock_of(stream) += (double)task->count * 700e-9;
+        *clock_of(stream) += (double)task->count * 1e-9 * planted_number("CudaLatency", current, 700);
     return CUDA_SUCCESS;
 }
 

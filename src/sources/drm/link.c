@@ -51,6 +51,11 @@ static char *find_outer_port(const struct card *card)
     return text_copy(is_own_bridge(card, inner) && is_own_bridge(card, outer) ? outer : card->folder);
 }
 
+static struct value narrower(struct value own, struct value slot)
+{
+    return own.status == STATUS_OK && slot.status == STATUS_OK && slot.number < own.number ? slot : own;
+}
+
 void read_link(struct card *card)
 {
     if (!request_has_range(&card->pending, F_PCIE_GEN, F_PCIE_WIDTH_MAX))
@@ -68,8 +73,8 @@ void read_link(struct card *card)
         struct value slot = read_generation(card, port, "../max_link_speed");
         card_offer(card, F_PCIE_GEN_GPU_MAX, own);
         card_offer(card, F_PCIE_GEN_HOST_MAX, slot);
-        card_offer(card, F_PCIE_GEN_MAX,
-                   own.status == STATUS_OK && slot.status == STATUS_OK && slot.number < own.number ? slot : own);
-        card_offer(card, F_PCIE_WIDTH_MAX, read_width(card, port, "max_link_width"));
+        card_offer(card, F_PCIE_GEN_MAX, narrower(own, slot));
+        card_offer(card, F_PCIE_WIDTH_MAX,
+                   narrower(read_width(card, port, "max_link_width"), read_width(card, port, "../max_link_width")));
     }
 }
