@@ -142,9 +142,9 @@ def test_what_was_not_tested_does_not_pass(cuda, rules, arguments, alarm):
 
 def test_host_memory_is_asked_for_on_the_gpus_node(cuda):
     cpus = sorted(os.sched_getaffinity(0))
-    for node, cpu in enumerate([cpus[-1], cpus[0]]):
-        cuda.write(f"sys/devices/system/node/node{node}/cpulist", f"{cpu}-{cpu},1023\n")
-    cuda.rules("* NotesPinning = 1", "0 DeviceGetMemoryAffinity = 1L", "1 DeviceGetMemoryAffinity = 2L")
+    for bus, cpu in ("0b", cpus[-1]), ("1b", cpus[0]):
+        cuda.write(f"sys/bus/pci/devices/0000:{bus}:00.0/local_cpulist", f"{cpu}-{cpu},1023\n")
+    cuda.rules("* NotesPinning = 1")
     assert cuda.bandwidth("-t", 0).alarms == CLEAN
     assert set((cuda.folder / "pinned").read_text().splitlines()) == {f"0 {cpus[-1]}", f"1 {cpus[0]}"}
 

@@ -116,7 +116,19 @@ def test_the_binary_needs_only_glibc():
 
 
 def test_a_folder_includes_only_from_the_layers_below_it():
-    layers = ["base", "model", "format", "sources", "collect", "health", "compute", "stress", "cli"]
+    layers = [
+        "base",
+        "model",
+        "format",
+        "sources",
+        "collect",
+        "health",
+        "topology",
+        "compute",
+        "grant",
+        "stress",
+        "cli",
+    ]
     assert sorted(layers) == sorted(path.name for path in (PROJECT / "src").iterdir())
     for rank, layer in enumerate(layers):
         for path in (PROJECT / "src" / layer).rglob("*.[ch]"):

@@ -146,7 +146,7 @@ static int judge(const struct invocation *invocation, struct subjects *subjects,
     struct reduce_display display = {invocation->wants_json ? json_array() : NULL};
     struct allreduce allreduce = {{&((struct choices *)context)->options, subjects}, .show = show_reduction, &display};
     if (subjects->count)
-        allreduce_run(&allreduce, subjects, invocation->machine.source.root, findings);
+        allreduce_run(&allreduce, subjects, findings);
     end_reductions(&allreduce, &display, findings);
     return exit_code_of_findings(findings);
 }

@@ -96,14 +96,8 @@ static bool parse(const struct invocation *invocation, void *choice, struct erro
     const unsigned most_mib = 8192; /* twice as many words fit a tally */
     const char *const *values = invocation->values;
     unsigned mib = 0;
-    *options = (struct copy_options){0,
-                                     3,
-                                     16,
-                                     values[MEAN],
-                                     !values[UNVERIFIED],
-                                     !values[UNBOUND],
-                                     invocation->machine.source.slow_timeout,
-                                     invocation->machine.source.root};
+    *options = (struct copy_options){
+        0, 3, 16, values[MEAN], !values[UNVERIFIED], !values[UNBOUND], invocation->machine.source.slow_timeout};
     if (values[THEIR_JSON] && invocation->wants_json)
         return fail(error, EXIT_USAGE, "-j and --json cannot be combined");
     bool is_good = parse_whole(&OPTIONS[SIZE], values[SIZE], 1, most_mib, &mib, error) &&

@@ -29,8 +29,8 @@ struct command {
     bool is_judge;        /* it exits by the level of its findings, where 2 would mean a bad GPU and not bad usage */
 };
 
-extern const struct command SHOW_COMMAND, SETTINGS_COMMAND, DMON_COMMAND, PMON_COMMAND, NVLINK_COMMAND, METRICS_COMMAND,
-    ADAPTERS_COMMAND, BURN_COMMAND, BANDWIDTH_COMMAND, ALLREDUCE_COMMAND;
+extern const struct command SHOW_COMMAND, SETTINGS_COMMAND, DMON_COMMAND, PMON_COMMAND, NVLINK_COMMAND, TOPO_COMMAND,
+    METRICS_COMMAND, ADAPTERS_COMMAND, BURN_COMMAND, BANDWIDTH_COMMAND, ALLREDUCE_COMMAND;
 
 /* Whether the argument is one of the settings that make SETTINGS_COMMAND the command. */
 bool is_setting(const char *argument);

@@ -35,11 +35,11 @@ static const struct option COMMON_OPTIONS[COMMON_COUNT] = {
 static const struct option_table COMMON = {COMMON_OPTIONS, COMMON_COUNT};
 
 static const struct command *const COMMANDS[] = {
-    &SHOW_COMMAND,    &SETTINGS_COMMAND, &DMON_COMMAND, &PMON_COMMAND,      &NVLINK_COMMAND,
+    &SHOW_COMMAND,    &SETTINGS_COMMAND, &DMON_COMMAND, &PMON_COMMAND,      &NVLINK_COMMAND,   &TOPO_COMMAND,
     &METRICS_COMMAND, &ADAPTERS_COMMAND, &BURN_COMMAND, &BANDWIDTH_COMMAND, &ALLREDUCE_COMMAND};
 
 static const char FOREIGN_COMMANDS[] =
-    "daemon|replay|topo|drain|c2c|clocks|encodersessions|fbcsessions|vgpu|mig|compute-policy|boost-slider|power-hint|"
+    "daemon|replay|drain|c2c|clocks|encodersessions|fbcsessions|vgpu|mig|compute-policy|boost-slider|power-hint|"
     "base-clocks|event-log|cper|conf-compute|gpm|pci|power-smoothing|power-profiles|rusd|prm|soc|stats";
 
 static const char *option_or_variable(const char *value, const char *variable)

@@ -7,6 +7,7 @@
 #include "model/derive.h"
 #include "model/selection.h"
 #include "sources/host/host.h"
+#include "sources/kfd/nodes.h"
 #include "sources/saved/saved.h"
 
 struct collector {
@@ -66,12 +67,20 @@ const struct snapshot *collector_snapshot(const struct collector *collector)
     return &collector->chosen;
 }
 
+const char *collector_bus_root(const struct collector_options *options)
+{
+    return options->from && !*options->source.root ? NULL : options->source.root;
+}
+
 static void read_bus(struct collector *collector, const struct request *request)
 {
-    bool is_another_machine = collector->options.from && !*collector->options.source.root;
+    const char *root = collector_bus_root(&collector->options);
+    if (!root)
+        return;
     FOR_EACH_DEVICE (device, &collector->chosen)
-        if (!is_another_machine)
-            pci_describe(collector->options.source.root, &device->record, request);
+        pci_describe(root, &device->record, request);
+    if (request_has_kind(request, KIND_PEER) && !collector->options.is_nvidia_only)
+        kfd_add_peers(root, &collector->chosen);
 }
 
 /* Gives a reason to whatever was asked for and has none. */

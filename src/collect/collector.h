@@ -13,6 +13,9 @@ struct collector_options {
     bool lists_driverless; /* cards known only from the PCI bus too, which takes a scan of it */
 };
 
+/* What goes before the /sys and /dev of the machine, or NULL if only a file tells of it. */
+const char *collector_bus_root(const struct collector_options *options);
+
 /* Starts the drivers or loads the file, and chooses the devices. Returns NULL on failure. */
 struct collector *collector_open(const struct collector_options *options, struct error *error);
 

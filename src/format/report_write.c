@@ -1,6 +1,7 @@
 /* Walks the tree once for both forms. Only the three functions that print know text from XML. */
 #include "base/text.h"
 #include "format/cell.h"
+#include "format/markup.h"
 #include "format/report_layout.h"
 
 enum {
@@ -25,25 +26,12 @@ static const char *name_of(const struct writer *writer, const struct node *node)
     return writer->is_xml ? node->tag : node->label;
 }
 
-static void print_escaped(FILE *out, const char *text)
-{
-    static const char SPECIAL[] = "<>&\"";
-    static const char *const ENTITIES[] = {"&lt;", "&gt;", "&amp;", "&quot;"};
-    for (; *text; text++) {
-        const char *special = strchr(SPECIAL, *text);
-        if (special)
-            fputs(ENTITIES[special - SPECIAL], out);
-        else
-            fputc(*text, out);
-    }
-}
-
 static void print_value(const struct writer *writer, const struct node *node, const char *text)
 {
     const char *name = name_of(writer, node);
     if (name && writer->is_xml) {
         fprintf(writer->out, "%.*s<%.*s>", writer->depth, TABS, SPELLING(name));
-        print_escaped(writer->out, text);
+        markup_write(writer->out, text);
         fprintf(writer->out, "</%.*s>\n", SPELLING(name));
     } else if (name) {
         int indent = STEP * (writer->depth + node->is_indented);
@@ -130,7 +118,7 @@ static void write_node(struct writer *writer, const struct node *node, const str
 static void write_gpu(struct writer *writer, const struct report *report, const struct record *gpu)
 {
     fputs(writer->is_xml ? "\t<gpu id=\"" : "GPU ", writer->out);
-    print_escaped(writer->out, cell_or(gpu, F_BUS_ID, "N/A").text);
+    markup_write(writer->out, cell_or(gpu, F_BUS_ID, "N/A").text);
     fputs(writer->is_xml ? "\">\n" : "\n", writer->out);
     writer->gpu = gpu;
     writer->depth++;

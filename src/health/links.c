@@ -1,5 +1,7 @@
 #include "health/links.h"
 
+#include <sys/param.h>
+
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -11,7 +13,7 @@ double pcie_capacity(const struct record *gpu)
     return generation < COUNT_OF(OF_LANE) ? OF_LANE[generation] * record_number(gpu, F_PCIE_WIDTH_MAX) : 0;
 }
 
-static bool leads_to_switch(const struct record *link)
+bool nvlink_leads_to_switch(const struct record *link)
 {
     return text_equal(record_text(link, L_REMOTE_TYPE), "switch");
 }
@@ -21,15 +23,18 @@ static bool is_same_model(const struct record *a, const struct record *b)
     return text_equal(record_text(a, F_NAME), record_text(b, F_NAME));
 }
 
+static bool leads_to(const struct record *link, const struct record *peer)
+{
+    return record_has(link, L_REMOTE_BUS_ID) &&
+           text_equal(record_text(link, L_REMOTE_BUS_ID), record_text(peer, F_BUS_ID));
+}
+
 static double towards(const struct record *gpu, const struct record *peer)
 {
     double sum = 0;
-    FOR_EACH_ROW (link, record_list(gpu, KIND_LINK)) {
-        bool is_direct = record_has(link, L_REMOTE_BUS_ID) &&
-                         text_equal(record_text(link, L_REMOTE_BUS_ID), record_text(peer, F_BUS_ID));
-        if (record_flag(link, L_ACTIVE) && (is_direct || leads_to_switch(link)))
+    FOR_EACH_ROW (link, record_list(gpu, KIND_LINK))
+        if (record_flag(link, L_ACTIVE) && (leads_to(link, peer) || nvlink_leads_to_switch(link)))
             sum += record_number(link, L_SPEED);
-    }
     return sum;
 }
 
@@ -43,8 +48,22 @@ static size_t count_active(const struct record *gpu, bool only_to_switches)
 {
     size_t count = 0;
     FOR_EACH_ROW (link, record_list(gpu, KIND_LINK))
-        count += record_flag(link, L_ACTIVE) && (!only_to_switches || leads_to_switch(link));
+        count += record_flag(link, L_ACTIVE) && (!only_to_switches || nvlink_leads_to_switch(link));
     return count;
+}
+
+static size_t count_towards(const struct record *gpu, const struct record *peer)
+{
+    size_t count = 0;
+    FOR_EACH_ROW (link, record_list(gpu, KIND_LINK))
+        count += record_flag(link, L_ACTIVE) && leads_to(link, peer);
+    return count;
+}
+
+unsigned nvlinks_between(const struct record *a, const struct record *b)
+{
+    return (unsigned)(MIN(count_towards(a, b), count_towards(b, a)) +
+                      MIN(count_active(a, true), count_active(b, true)));
 }
 
 /* These sit on a baseboard that wires their NVLinks. A card has none up without a bridge, which is optional. */

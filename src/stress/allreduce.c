@@ -25,8 +25,7 @@ double bus_rate(const struct reduce_row *row, int in_place, size_t ranks)
 }
 
 /* Without peer access, a link of the ring is two links to the host. */
-static void test_links(struct allreduce *allreduce, struct subjects *subjects, const char *root,
-                       struct findings *findings)
+static void test_links(struct allreduce *allreduce, struct subjects *subjects, struct findings *findings)
 {
     static const struct copy_test FROM_HOST = {"the ring's test", REACH_HOST, .pulls = true};
     static const struct copy_test TO_HOST = {"the ring's test", REACH_HOST};
@@ -37,8 +36,7 @@ static void test_links(struct allreduce *allreduce, struct subjects *subjects, c
         mib = smaller(mib, subjects->items[rank].compute->is_processor
                                ? 4
                                : larger(subjects->items[rank].compute->memory / 0x1p23, 1));
-    struct copy_options options = {
-        (size_t)mib << 20, 3, 8, .verifies = true, true, allreduce->order.options->timeout, root};
+    struct copy_options options = {(size_t)mib << 20, 3, 8, .verifies = true, true, allreduce->order.options->timeout};
     struct bandwidth bandwidth;
     bandwidth_open(&bandwidth, &options, subjects);
     allreduce->slowest_nvlink = INFINITY;
@@ -150,10 +148,10 @@ static void judge_speed(const struct allreduce *allreduce, struct findings *find
             is_slow ? "NCCL may not be using the NVLinks: look at its NCCL_ variables and /etc/nccl.conf" : NULL;
 }
 
-void allreduce_run(struct allreduce *allreduce, struct subjects *subjects, const char *root, struct findings *findings)
+void allreduce_run(struct allreduce *allreduce, struct subjects *subjects, struct findings *findings)
 {
     if (subjects->count > 1)
-        test_links(allreduce, subjects, root, findings);
+        test_links(allreduce, subjects, findings);
     sweep(allreduce);
     judge_worker(allreduce, findings);
     judge_results(allreduce, findings);

@@ -13,7 +13,7 @@ struct allreduce {
     void *context;
 };
 
-void allreduce_run(struct allreduce *allreduce, struct subjects *subjects, const char *root, struct findings *findings);
+void allreduce_run(struct allreduce *allreduce, struct subjects *subjects, struct findings *findings);
 
 /* In bytes a second: of the data, and of what each link carries of it. */
 double algorithm_rate(const struct reduce_row *row, int in_place);

@@ -17,9 +17,9 @@ void bandwidth_open(struct bandwidth *bandwidth, const struct copy_options *opti
 {
     *bandwidth = (struct bandwidth){{options, subjects}};
     bandwidth->links = allocate_zeroed((subjects->count + 1) * (subjects->count + 1), sizeof *bandwidth->links);
-    subjects_read(subjects,
-                  FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_NUMA_NODE, F_PCIE_GEN_MAX, F_PCIE_WIDTH_MAX, F_DRIVER_VERSION,
-                             F_CUDA_VERSION, F_MIG, L_ACTIVE, L_SPEED, L_REMOTE_BUS_ID, L_REMOTE_TYPE));
+    subjects_read(subjects, FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_CPU_AFFINITY, F_PCIE_GEN_MAX, F_PCIE_WIDTH_MAX,
+                                       F_DRIVER_VERSION, F_CUDA_VERSION, F_MIG, L_ACTIVE, L_SPEED, L_REMOTE_BUS_ID,
+                                       L_REMOTE_TYPE));
 }
 
 void bandwidth_close(struct bandwidth *bandwidth)

@@ -4,10 +4,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/text.h"
+#include "base/set.h"
 #include "stress/interruption.h"
 
 enum {
@@ -87,22 +86,9 @@ static struct compute *opened(struct worker *worker, int place)
 /* Memory comes from the node of the processor that asks for it. */
 static void move_near(const struct worker *worker, int place)
 {
-    const struct record *gpu = &worker->subjects->items[place].device->record;
-    char list[4096] = "";
-    char *rest = list;
-    cpu_set_t near;
-    CPU_ZERO(&near);
-    if (worker->options->binds && record_has(gpu, F_NUMA_NODE))
-        file_read(list, sizeof list, "%s/sys/devices/system/node/node%.0f/cpulist", worker->options->root,
-                  record_number(gpu, F_NUMA_NODE));
-    for (char *range; (range = text_next(&rest, ",")) && *range;) {
-        unsigned long cpu = strtoul(range, &range, 10);
-        for (unsigned long last = *range == '-' ? strtoul(range + 1, NULL, 10) : cpu; cpu <= last && cpu < CPU_SETSIZE;
-             cpu++)
-            CPU_SET(cpu, &near);
-    }
-    if (CPU_COUNT(&near))
-        sched_setaffinity(0, sizeof near, &near);
+    struct set near = set_parse(record_text(&worker->subjects->items[place].device->record, F_CPU_AFFINITY));
+    if (worker->options->binds && !set_is_empty(&near))
+        sched_setaffinity(0, sizeof near, (cpu_set_t *)&near);
 }
 
 static buffer host_memory(struct worker *worker, struct flow flow, size_t size)

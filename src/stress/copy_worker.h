@@ -13,8 +13,7 @@ struct copy_options {
     size_t bytes;
     unsigned samples, loops;
     bool uses_mean, verifies, binds;
-    double timeout;   /* for one sample */
-    const char *root; /* of /sys */
+    double timeout; /* for one sample */
 };
 
 struct copy_order {

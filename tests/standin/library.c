@@ -108,13 +108,13 @@ static unsigned call(const char *function, const char *shape, const union argume
     int device = NO_DEVICE;
     char key[64] = "";
     for (size_t i = 0; shape[i]; i++) {
-        if (shape[i] == 'd' || shape[i] == 'i')
+        if ((shape[i] == 'd' && !i) || shape[i] == 'i')
             device = (int)(uint32_t)(arguments[i].number - (shape[i] == 'd' ? HANDLE_BASE : 0));
         else if (shape[i] == 's')
             snprintf(key, sizeof key, "%s", arguments[i].pointer);
-        else if (shape[i] == 'u')
+        else if (shape[i] == 'u' || shape[i] == 'd')
             snprintf(key + strlen(key), sizeof key - strlen(key), "%s%u", *key ? "," : "",
-                     (unsigned)arguments[i].number);
+                     (unsigned)(arguments[i].number - (shape[i] == 'd' ? HANDLE_BASE : 0)));
     }
     trace(function, device, key);
     return respond(function, device, key, shape, arguments);

@@ -3,33 +3,21 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-
-#define KFD "%s/sys/class/kfd/kfd"
+#include "sources/kfd/nodes.h"
 
 enum {
     MOST_PARTITIONS = 16
 };
 
-static unsigned long property(const char *properties, const char *label)
-{
-    const char *line = strstr(properties, label);
-    return line ? strtoul(line + strlen(label), NULL, 10) : 0;
-}
-
-/* A node's location is bus, device and function in 16 bits. Partitions of one card differ in the function. */
 static size_t find_gpu_ids(const struct card *card, unsigned *ids)
 {
-    struct bus_id address;
     size_t count = 0;
-    bus_id_parse(card->pci->address.text, &address);
-    AUTO_CLOSEDIR DIR *nodes = directory_open(KFD "/topology/nodes", card->root);
-    for (const char *node; count < MOST_PARTITIONS && (node = directory_next(nodes));) {
-        char text[4096];
-        file_read(text, sizeof text, KFD "/topology/nodes/%s/properties", card->root, node);
-        if (property(text, "\nlocation_id ") >> 3 != (address.bus << 5 | address.device) ||
-            property(text, "\ndomain ") != address.domain)
+    AUTO_KFD struct kfd kfd = kfd_read(card->root);
+    FOR_EACH_KFD_NODE (node, &kfd) {
+        char text[32];
+        if (count == MOST_PARTITIONS || !kfd_node_is_at(node, card->pci->address.text))
             continue;
-        file_read(text, sizeof text, KFD "/topology/nodes/%s/gpu_id", card->root, node);
+        file_read(text, sizeof text, KFD "/topology/nodes/%u/gpu_id", card->root, node->number);
         count += text_to_unsigned(text_trim(text), UINT_MAX, &ids[count]) && ids[count];
     }
     return count;

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "model/derive.h"
 #include "model/vendor.h"
@@ -46,6 +47,15 @@ void host_read(struct snapshot *snapshot, const struct request *request, const c
         if (uses_host_memory(device) && request_has_range(request, F_SHARED_TOTAL, F_SHARED_USED))
             read_shared_memory(&device->record, root);
     }
+}
+
+struct set host_allowed(const char *root, const char *what)
+{
+    char status[16384];
+    AUTO_FREE char *label = text_format("%s_allowed_list:\t", what);
+    file_read(status, sizeof status, "%s/proc/self/status", root);
+    const char *line = strstr(status, label);
+    return set_parse(line ? line + strlen(label) : "");
 }
 
 static bool needs_details(const struct record *process, const struct request *request)

@@ -1,10 +1,14 @@
 /* What the operating system knows: the machine's name and memory, and who is behind a process id. */
 #pragma once
 
+#include "base/set.h"
 #include "sources/job.h"
 
 /* Fills in what can be read without any risk of blocking. */
 void host_read(struct snapshot *snapshot, const struct request *request, const char *root);
+
+/* The "Cpus" or "Mems" that this process may use; none if that is not known. */
+struct set host_allowed(const char *root, const char *what);
 
 /* Whether host_inspect() has anything left to do. */
 bool host_needs_inspection(const struct snapshot *snapshot, const struct request *request);

@@ -81,6 +81,18 @@ enum {
     NVML_OFA_UTILIZATION_SAMPLES = 9,
     NVML_RESTRICTED_API_SET_APPLICATION_CLOCKS = 0,
     NVML_AFFINITY_SCOPE_NODE = 0,
+    NVML_TOPOLOGY_INTERNAL = 0,
+    NVML_TOPOLOGY_SINGLE = 10,
+    NVML_TOPOLOGY_MULTIPLE = 20,
+    NVML_TOPOLOGY_HOSTBRIDGE = 30,
+    NVML_TOPOLOGY_NODE = 40,
+    NVML_TOPOLOGY_SYSTEM = 50,
+    NVML_P2P_STATUS_OK = 0,
+    NVML_P2P_STATUS_CHIPSET_NOT_SUPPORTED = 1,
+    NVML_P2P_STATUS_GPU_NOT_SUPPORTED = 2,
+    NVML_P2P_STATUS_IOH_TOPOLOGY_NOT_SUPPORTED = 3,
+    NVML_P2P_STATUS_DISABLED_BY_REGKEY = 4,
+    NVML_P2P_STATUS_NOT_SUPPORTED = 5,
     NVML_VGPU_DRIVER_CAP_HETEROGENEOUS_MULTI_VGPU = 0,
     NVML_DEVICE_VGPU_CAP_FRACTIONAL_MULTI_VGPU = 0,
     NVML_DEVICE_VGPU_CAP_HETEROGENEOUS_TIMESLICE_PROFILES = 1,
@@ -370,6 +382,8 @@ unsigned nvmlGetExcludedDeviceCount(unsigned *count);
 unsigned nvmlDeviceGetCount_v2(unsigned *count);
 unsigned nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *device);
 unsigned nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, nvml_device *device);
+unsigned nvmlDeviceGetTopologyCommonAncestor(nvml_device device, nvml_device peer, unsigned *level);
+unsigned nvmlDeviceGetP2PStatus(nvml_device device, nvml_device peer, unsigned capability, unsigned *status);
 unsigned nvmlDeviceValidateInforom(nvml_device device);
 unsigned nvmlDeviceGetFieldValues(nvml_device device, int count, struct nvml_field_value *values);
 unsigned nvmlDeviceGetPcieThroughput(nvml_device device, unsigned direction, unsigned *kilobytes_a_second);

@@ -55,11 +55,14 @@ struct value as_profile_numbers(struct answer *answer)
 
 struct value as_lowest_node(struct answer *answer)
 {
-    const uint64_t *mask = answer->data;
-    for (int word = 0; word < NODE_MASK_WORDS; word++)
-        if (mask[word])
-            return value_number(64 * word + __builtin_ctzll(mask[word]));
-    return NOTHING;
+    return set_is_empty(answer->data) ? NOTHING : value_number(set_next(answer->data, 0));
+}
+
+struct value as_set(struct answer *answer)
+{
+    static struct set_text list; /* too long for the answer's room */
+    list = set_format(answer->data);
+    return *list.text ? value_text(list.text) : NOTHING;
 }
 
 /* The header gives no unit for these times. Only one power of 1000 makes a date between 1973 and 5138. */

@@ -1,6 +1,7 @@
 /* Conversions for the answers that are more than a number or a name. */
 #pragma once
 
+#include "base/set.h"
 #include "sources/nvml/binding.h"
 
 struct value as_bus_id(struct answer *answer);
@@ -10,6 +11,7 @@ struct value as_performance_state(struct answer *answer);
 struct value as_atomic_operations(struct answer *answer);
 struct value as_profile_numbers(struct answer *answer);
 struct value as_lowest_node(struct answer *answer);
+struct value as_set(struct answer *answer);
 struct value as_time(struct answer *answer);
 struct value as_bridge_type(struct answer *answer);
 struct value as_bridge_firmware(struct answer *answer);
@@ -22,7 +24,3 @@ struct value as_chassis_serial(struct answer *answer);
 struct value as_fabric_guid(struct answer *answer);
 struct value as_profile_in_name(struct answer *answer);
 struct value as_profile_of_attributes(struct answer *answer);
-
-enum {
-    NODE_MASK_WORDS = 16
-};

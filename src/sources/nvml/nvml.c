@@ -135,11 +135,12 @@ static void read_job(struct nvml *nvml, const struct job *job)
             feed_fault(&nvml->feed, gpu->place.device, &fault);
         else
             read_gpu(gpu, &job->request);
-        if (!fault.error.code && wants_intervals(&job->request))
+        if (!fault.error.code && (wants_intervals(&job->request) || request_has_kind(&job->request, KIND_PEER)))
             waiting_count++;
         else
             feed_device_finished(&nvml->feed, gpu->place.device);
     }
+    read_peers(waiting, waiting_count);
     finish_intervals(waiting, waiting_count, job->one_call_at_a_time);
 }
 

@@ -36,6 +36,9 @@ void read_sample_histories(struct target *gpu);
 /* links.c */
 void read_links(struct target *gpu);
 
+/* peers.c: only once each GPU has answered for itself, since a call about two could hang on either. */
+void read_peers(struct target *gpus, unsigned count);
+
 /* instances.c */
 struct instances {
     nvml_device handles[MAX_INSTANCES];

@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/set.h"
 #include "base/text.h"
 #include "sources/pci/names.h"
 
@@ -114,6 +115,22 @@ static void describe_ids(const char *folder, struct bus_id address, struct recor
         offer(gpu, F_PCI_SUBSYSTEM_ID, value_bits(pci_read_hex(folder, "subsystem_device") << 16 | board_maker));
 }
 
+/* NVML leaves out the CPUs and nodes that the caller may not use, so the kernel's answer comes first. */
+static void describe_locality(const char *folder, struct record *gpu, const struct request *request)
+{
+    char text[VALUE_TEXT_SIZE];
+    unsigned node;
+    if (file_read(text, sizeof text, "%s/numa_node", folder) > 0 && text_to_unsigned(text_trim(text), INT_MAX, &node)) {
+        struct set nodes = set_parse(record_text(gpu, F_MEMORY_AFFINITY));
+        record_set(gpu, F_NUMA_NODE, value_number(node));
+        if (!set_has(&nodes, node))
+            record_set(gpu, F_MEMORY_AFFINITY, value_text(text_trim(text)));
+    }
+    if (request_has(request, F_CPU_AFFINITY) && file_read(text, sizeof text, "%s/local_cpulist", folder) > 0 &&
+        *text_trim(text))
+        record_set(gpu, F_CPU_AFFINITY, value_text(text_trim(text)));
+}
+
 void pci_describe(const char *root, struct record *gpu, const struct request *request)
 {
     struct bus_id address;
@@ -121,10 +138,8 @@ void pci_describe(const char *root, struct record *gpu, const struct request *re
         return;
     AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", root, bus_id_kernel_form(address).text);
     char text[PCI_NAME_SIZE];
-    unsigned node;
-    if (request_has(request, F_NUMA_NODE) && file_read(text, sizeof text, "%s/numa_node", folder) > 0 &&
-        text_to_unsigned(text_trim(text), INT_MAX, &node))
-        record_set(gpu, F_NUMA_NODE, value_number(node));
+    if (request_has_range(request, F_NUMA_NODE, F_MEMORY_AFFINITY))
+        describe_locality(folder, gpu, request);
     if (request_has(request, F_PCI_DRIVER)) {
         read_driver(folder, text, sizeof text);
         if (*text)

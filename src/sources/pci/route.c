@@ -1,0 +1,115 @@
+#include "sources/pci/route.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "sources/pci/pci.h"
+
+enum {
+    MAKER_AMD_PROCESSORS = 0x1022,
+    MAKER_NVIDIA = 0x10DE,
+    MAKER_QEMU = 0x1B36,
+    MAKER_VMWARE = 0x15AD
+};
+
+static const double GIGATRANSFERS[] = {2.5, 5, 8, 16, 32, 64, 128};
+
+/* The 440FX, 440BX and Q35 chipsets, which today only hypervisors have, and Amazon's, QEMU's and VMware's displays. */
+static const unsigned EMULATED_DEVICES[] = {0x12378086, 0x71908086, 0x71928086, 0x29C08086,
+                                            0x11111D0F, 0x11111234, 0x040515AD};
+
+bool pci_route_read(const char *root, const char *address, struct pci_route *route, struct error *error)
+{
+    char target[PATH_MAX];
+    *route = (struct pci_route){0};
+    if (!file_read_link(target, sizeof target, PCI_DEVICES "/%s", root, address))
+        return true;
+    if (!file_exists(PCI_DEVICES "/%s/.", root, address))
+        return fail(error, EXIT_NOT_FOUND, "the link " PCI_DEVICES "/%s leads nowhere", root, address);
+    char *rest = target;
+    for (const char *part; (part = text_next(&rest, "/"));) {
+        struct bus_id hop;
+        if (!*route->host_bridge && text_starts_with(part, "pci") && strchr(part, ':'))
+            snprintf(route->host_bridge, sizeof route->host_bridge, "%s", part + strlen("pci"));
+        else if (*route->host_bridge && route->count < MOST_HOPS && bus_id_parse(part, &hop))
+            route->hops[route->count++] = bus_id_kernel_form(hop);
+    }
+    if (!route->count)
+        *route->host_bridge = '\0';
+    return true;
+}
+
+unsigned pcie_generation(const char *speed)
+{
+    FOR_EACH (known, GIGATRANSFERS)
+        if (strtod(speed, NULL) == *known)
+            return (unsigned)(known - GIGATRANSFERS + 1);
+    return 0;
+}
+
+static bool is_own_bridge(const char *folder, const char *bridge, unsigned card_maker)
+{
+    enum {
+        VEGA_10_UPSTREAM = 0x1470,
+        VEGA_10_DOWNSTREAM = 0x1471
+    };
+    AUTO_FREE char *path = text_format("%s/%s", folder, bridge);
+    unsigned maker = pci_read_hex(path, "vendor");
+    unsigned device = pci_read_hex(path, "device");
+    return maker == card_maker ||
+           (maker == MAKER_AMD_PROCESSORS && (device == VEGA_10_UPSTREAM || device == VEGA_10_DOWNSTREAM));
+}
+
+/* NVIDIA's bridges are those of its processors. */
+bool pci_has_own_switch(const char *folder)
+{
+    unsigned maker = pci_read_hex(folder, "vendor");
+    return maker && maker != MAKER_NVIDIA && is_own_bridge(folder, "..", maker) &&
+           is_own_bridge(folder, "../..", maker);
+}
+
+static void read_end(const char *folder, const char *which, unsigned *generation, unsigned *width)
+{
+    const unsigned widest = 32;
+    char text[32];
+    file_read(text, sizeof text, "%s/%s_link_speed", folder, which);
+    *generation = pcie_generation(text);
+    file_read(text, sizeof text, "%s/%s_link_width", folder, which);
+    if (!text_to_unsigned(text_trim(text), widest, width))
+        *width = 0;
+}
+
+struct pcie_link pcie_link_read(const char *root, const char *address)
+{
+    struct pcie_link link = {0};
+    AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", root, address);
+    if (!pci_is_asleep(root, address)) {
+        read_end(folder, "current", &link.generation, &link.width);
+        read_end(folder, "max", &link.most_generation, &link.most_width);
+    }
+    return link;
+}
+
+bool pci_is_of_virtual_machine(const char *root)
+{
+    char processors[8192];
+    for (unsigned slot = 0; slot < 32; slot++) {
+        AUTO_FREE char *folder = text_format(PCI_DEVICES "/0000:00:%02x.0", root, slot);
+        unsigned ids = pci_read_hex(folder, "device") << 16 | pci_read_hex(folder, "vendor");
+        FOR_EACH (emulated, EMULATED_DEVICES)
+            if (*emulated == ids)
+                return true;
+    }
+    file_read(processors, sizeof processors, "%s/proc/cpuinfo", root);
+    return strstr(processors, " hypervisor") || file_exists("%s/sys/hypervisor/type", root);
+}
+
+bool pci_is_emulated_port(const char *root, const char *address)
+{
+    AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", root, address);
+    unsigned maker = pci_read_hex(folder, "vendor");
+    return maker == MAKER_QEMU || maker == MAKER_VMWARE;
+}
