@@ -8,6 +8,7 @@ gpuconf:
   - /usr/local/Ascend/driver/lib64/common
   - /usr/local/Ascend/driver/lib64/driver
   fixed_devices: [/dev/davinci_manager, /dev/devmm_svm, /dev/hisi_hdc]
+  optional_devices: [/dev/dvpp_cmdlist, /dev/uburma, /dev/ummu]
   first_device: /dev/davinci0
   healthy: [OK]
   commands:

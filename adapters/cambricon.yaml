@@ -3,6 +3,7 @@ gpuconf:
   vendor: Cambricon
   tool: [cnmon, /usr/bin/cnmon]
   fixed_devices: [/dev/cambricon_ctl]
+  optional_devices: [/dev/cambricon_gdr]
   first_device: /dev/cambricon_dev0
   second_device: /dev/cambricon_ipcm0
   commands:

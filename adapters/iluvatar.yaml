@@ -3,6 +3,7 @@ gpuconf:
   vendor: Iluvatar
   tool: [ixsmi, /usr/local/corex/bin/ixsmi]
   library_path: [/usr/local/corex/lib64, /usr/local/corex/lib]
+  optional_devices: [/dev/itrctl]
   first_device: /dev/iluvatar0
   commands:
   - rules:

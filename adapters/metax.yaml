@@ -4,6 +4,7 @@ gpuconf:
   vendor: MetaX
   tool: [mx-smi, /usr/bin/mx-smi, /opt/mxdriver/bin/mx-smi]
   fixed_devices: [/dev/mxcd]
+  optional_devices: [/dev/mxnd, /dev/mxgd]
   healthy: [Available]
   commands:
   - rules:

@@ -19,10 +19,11 @@ import vendors
 from timing import Figure, difference, milliseconds
 
 import stress
+import topology
 
 FIELDS = "index,name,temperature.gpu,utilization.gpu,memory.used,memory.total,power.draw,power.limit"
 QUERY = f"--query-gpu={FIELDS} --format=csv"
-RATIO_TARGETS = {"": 0.9, QUERY: 0.9, "-q": 0.5, "dmon -c 1 -s pucvmet": 0.25}
+RATIO_TARGETS = {"": 0.9, QUERY: 0.9, "-q": 0.5, "dmon -c 1 -s pucvmet": 0.25, "topo -m": 0.35}
 EXTRA_MS_TARGET = 2.0
 MIB_TARGET = 5.0
 TIMED_RUNS = 21
@@ -88,6 +89,7 @@ def main(build: Path, shared: Path) -> int:
         figures = [timed_ratio(str(link), command, theirs[command], env) for command in RATIO_TARGETS]
         figures += [extra_time(str(link), Path(scratch), env), memory(str(link), env)]
         figures += vendors.figures(link, shared, env)
+        figures += topology.figures(str(build.resolve() / "anysmi"), shared, Path(scratch))
     for module in stress, pacing:
         figures += module.figures(str(build.resolve() / "anysmi"))
     for figure in figures:

@@ -31,3 +31,5 @@ target_link_libraries(nccl PRIVATE Threads::Threads m)
 
 add_executable(products unit/products.c)
 target_link_libraries(products PRIVATE core)
+
+add_executable(deny_full standin/deny_full.c)

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from loaded import CudaMachine, PoclMachine
 from machine import Machine
+from server import Server
 
 settings.register_profile(
     "quick", derandomize=True, database=None, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck)
@@ -34,3 +35,8 @@ def cuda(tmp_path):
 @pytest.fixture
 def pocl(tmp_path):
     return PoclMachine(tmp_path)
+
+
+@pytest.fixture
+def server(tmp_path):
+    return Server(tmp_path)

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #define FORMAT_PATH(path, path_format)                                                                                 \
     char path[PATH_MAX];                                                                                               \
@@ -33,6 +34,13 @@ bool file_read_link(char *buffer, size_t size, const char *path_format, ...)
     ssize_t length = readlink(path, buffer, size - 1);
     buffer[length < 0 ? 0 : length] = '\0';
     return length >= 0;
+}
+
+bool file_write(const char *text, const char *path_format, ...)
+{
+    FORMAT_PATH(path, path_format);
+    AUTO_CLOSE int descriptor = open(path, O_WRONLY | O_CLOEXEC);
+    return descriptor >= 0 && write(descriptor, text, strlen(text)) == (ssize_t)strlen(text);
 }
 
 bool file_exists(const char *path_format, ...)

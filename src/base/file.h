@@ -17,6 +17,9 @@ ssize_t file_read(char *buffer, size_t size, const char *path_format, ...) PRINT
 /* Reads a symbolic link's target. On failure the buffer is empty. */
 bool file_read_link(char *buffer, size_t size, const char *path_format, ...) PRINTF_LIKE(3);
 
+/* One write to a file that is there already. On failure errno is set. */
+bool file_write(const char *text, const char *path_format, ...) PRINTF_LIKE(2);
+
 bool file_exists(const char *path_format, ...) PRINTF_LIKE(1);
 
 DIR *directory_open(const char *path_format, ...) PRINTF_LIKE(1);

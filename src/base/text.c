@@ -92,6 +92,13 @@ bool text_is_one_of(const char *word, const char *names)
     return false;
 }
 
+bool text_has_only(const char *text, const char *marks)
+{
+    while (isalnum((unsigned char)*text) || (*text && strchr(marks, *text)))
+        text++;
+    return !*text;
+}
+
 const char *text_last_name(const char *names)
 {
     const char *bar = strrchr(names, '|');

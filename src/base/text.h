@@ -28,6 +28,9 @@ bool text_to_unsigned(const char *text, unsigned limit, unsigned *number);
 /* Whether `word` is one of the "|"-separated names, whatever its letter case. */
 bool text_is_one_of(const char *word, const char *names);
 
+/* Whether it consists of ASCII letters, digits and these marks. */
+bool text_has_only(const char *text, const char *marks);
+
 /* The last of the "|"-separated names. */
 const char *text_last_name(const char *names);
 

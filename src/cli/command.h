@@ -27,10 +27,12 @@ struct command {
 
     const char *operands; /* for the help; NULL if it takes none */
     bool is_judge;        /* it exits by the level of its findings, where 2 would mean a bad GPU and not bad usage */
+    bool takes_command;   /* its operands are all that follows "--" */
 };
 
 extern const struct command SHOW_COMMAND, SETTINGS_COMMAND, DMON_COMMAND, PMON_COMMAND, NVLINK_COMMAND, TOPO_COMMAND,
-    METRICS_COMMAND, ADAPTERS_COMMAND, BURN_COMMAND, BANDWIDTH_COMMAND, ALLREDUCE_COMMAND;
+    PICK_COMMAND, DEVICES_COMMAND, RUN_COMMAND, METRICS_COMMAND, ADAPTERS_COMMAND, BURN_COMMAND, BANDWIDTH_COMMAND,
+    ALLREDUCE_COMMAND;
 
 /* Whether the argument is one of the settings that make SETTINGS_COMMAND the command. */
 bool is_setting(const char *argument);

@@ -35,8 +35,9 @@ static const struct option COMMON_OPTIONS[COMMON_COUNT] = {
 static const struct option_table COMMON = {COMMON_OPTIONS, COMMON_COUNT};
 
 static const struct command *const COMMANDS[] = {
-    &SHOW_COMMAND,    &SETTINGS_COMMAND, &DMON_COMMAND, &PMON_COMMAND,      &NVLINK_COMMAND,   &TOPO_COMMAND,
-    &METRICS_COMMAND, &ADAPTERS_COMMAND, &BURN_COMMAND, &BANDWIDTH_COMMAND, &ALLREDUCE_COMMAND};
+    &SHOW_COMMAND,     &SETTINGS_COMMAND, &DMON_COMMAND,      &PMON_COMMAND,     &NVLINK_COMMAND,
+    &TOPO_COMMAND,     &PICK_COMMAND,     &DEVICES_COMMAND,   &RUN_COMMAND,      &METRICS_COMMAND,
+    &ADAPTERS_COMMAND, &BURN_COMMAND,     &BANDWIDTH_COMMAND, &ALLREDUCE_COMMAND};
 
 static const char FOREIGN_COMMANDS[] =
     "daemon|replay|drain|c2c|clocks|encodersessions|fbcsessions|vgpu|mig|compute-policy|boost-slider|power-hint|"
@@ -83,8 +84,8 @@ static const struct command *find_command(char **arguments)
 static void write_help(const struct command *asked)
 {
     if (asked->name) {
-        printf("Usage: anysmi %s%s%s [OPTIONS]\n\n%s.\n\n", asked->name, asked->operands ? " " : "",
-               asked->operands ? asked->operands : "", asked->summary);
+        printf("Usage: anysmi %s%s%s [OPTIONS]%s\n\n%s.\n\n", asked->name, asked->operands ? " " : "",
+               asked->operands ? asked->operands : "", asked->takes_command ? " -- COMMAND..." : "", asked->summary);
         options_write_help(stdout, &asked->options);
     } else {
         puts("Usage: anysmi [COMMAND] [OPTIONS]\n\nShows and manages GPUs. Without options, prints a table of them.");
@@ -133,7 +134,9 @@ static void advise_on_unknown(const struct command *asked, const char *argument,
     if (is_misplaced)
         fail(error, EXIT_USAGE,
              *typed == '-' ? "%s does not go with the other arguments" : "%s must come before its options", typed);
-    if (*suggestion.best && !is_misplaced)
+    if (asked->takes_command && *typed != '-')
+        advise(error, "the command goes after --");
+    else if (*suggestion.best && !is_misplaced)
         advise(error, "did you mean %s?", suggestion.best);
     else
         advise(error, "see `anysmi %s%s--help`", asked->name ? asked->name : "", asked->name ? " " : "");
@@ -179,7 +182,7 @@ static bool fill_closed_descriptors(void)
 /* The command may not be known yet, so any argument that names a judging one counts. */
 static int exit_code_of_refusal(char **original, int code)
 {
-    for (char **argument = original + 1; *argument; argument++)
+    for (char **argument = original + 1; *argument && !text_equal(*argument, "--"); argument++)
         FOR_EACH (command, COMMANDS)
             if ((*command)->is_judge && text_equal(*argument, (*command)->name))
                 return LEVELS[LEVEL_UNKNOWN].exit_code;
@@ -213,6 +216,10 @@ int main(int count, char **original)
     if (!options_extract(&command->options, arguments, invocation.values, &error))
         return exit_code_of_refusal(original, report(&error));
     invocation.operands = arguments;
+    if (command->takes_command && *arguments && text_equal(*arguments, "--")) {
+        invocation.operands++;
+        return command->run(&invocation);
+    }
     while (command->operands && *arguments && (**arguments != '-' || !(*arguments)[1]))
         arguments++;
     if (*arguments && text_equal(*arguments, "--") && !arguments[1])

@@ -129,6 +129,11 @@ void collector_read(struct collector *collector, const struct request *request)
         settle(&device->record, &needed, reason_for_silence(device, silence));
 }
 
+struct origins collector_origins(const struct collector *collector, const struct device *device)
+{
+    return live_origins(&collector->live, device);
+}
+
 bool collector_can_change(const struct collector *collector, const struct device *device)
 {
     return live_has_driver(&collector->live, device);

@@ -25,6 +25,18 @@ const struct snapshot *collector_snapshot(const struct collector *collector);
 /* Afterwards every requested field has a value or a reason. Fixed facts are read only the first time. */
 void collector_read(struct collector *collector, const struct request *request);
 
+/* An adapter or an entry of gpu.yaml that covers a card, and the card's number for counting its nodes. */
+struct origin {
+    const struct adapter *adapter; /* NULL if there is none */
+    unsigned card;
+};
+
+struct origins {
+    struct origin built_in, entry;
+};
+
+struct origins collector_origins(const struct collector *collector, const struct device *device);
+
 /* A card that only a vendor's tool or the bus knows cannot be changed. */
 bool collector_can_change(const struct collector *collector, const struct device *device);
 

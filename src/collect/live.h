@@ -32,6 +32,9 @@ void live_close(struct live *live);
 /* Renews the chosen devices and the host. Without -i, a card that a command has begun to list joins the roster. */
 void live_read(struct live *live, struct snapshot *chosen, const struct request *request);
 
+/* origins.c */
+struct origins live_origins(const struct live *live, const struct device *device);
+
 bool live_has_driver(const struct live *live, const struct device *device);
 struct fault live_apply(struct live *live, const struct device *device, struct setting setting);
 

@@ -49,3 +49,16 @@ bool is_made_by(const struct record *gpu, const char *vendor)
 {
     return strcasecmp(record_text(gpu, F_VENDOR), vendor) == 0;
 }
+
+const struct vendor *vendor_of(const struct record *gpu)
+{
+    for (const struct vendor *vendor = VENDORS; vendor->name; vendor++)
+        if (is_made_by(gpu, vendor->name))
+            return vendor;
+    return NULL;
+}
+
+bool is_intel_integrated(const struct record *gpu)
+{
+    return is_made_by(gpu, VENDOR_INTEL) && text_starts_with(record_text(gpu, F_BUS_ID), "0000:00:02.");
+}

@@ -31,3 +31,8 @@ extern const struct vendor VENDORS[];
 const char *vendor_name(const char *label);
 
 bool is_made_by(const struct record *gpu, const char *vendor);
+
+/* NULL for one that is not in the table. */
+const struct vendor *vendor_of(const struct record *gpu);
+
+bool is_intel_integrated(const struct record *gpu);

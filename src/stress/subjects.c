@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "model/derive.h"
+#include "health/usage.h"
 #include "model/selection.h"
 #include "model/vendor.h"
 #include "sources/host/host.h"
@@ -152,22 +152,13 @@ static void check_all_named_are_found(const struct search *search, const struct 
 
 static bool report_if_in_use(const struct search *search, const struct device *device)
 {
-    const struct record *gpu = &device->record;
-    const struct list *processes = record_list(gpu, KIND_PROCESS);
-    char reason[200] = "";
-    FOR_EACH_ROW (process, processes)
-        if (!*reason && !text_equal(record_text(process, P_TYPE), "G"))
-            text_append(reason, sizeof reason, "", "process %.0f (%.80s) is using it", record_number(process, P_ID),
-                        record_text(process, P_NAME));
-    if (!*reason && has_much_unowned_memory(gpu))
-        text_append(reason, sizeof reason, "", "a process that is not listed here holds %.0f MiB of it",
-                    record_number(gpu, F_MEMORY_UNOWNED) / 0x1p20);
-    if (!*reason && processes->status != STATUS_OK)
-        text_append(reason, sizeof reason, "", "there is no telling whether a job is using it");
-    if (*reason)
-        findings_add(search->findings, device, search->check, LEVEL_UNKNOWN, "not tested: %s", reason)->remedy =
-            "wait until it is free, or give --force";
-    return *reason;
+    AUTO_FREE char *job = job_on(&device->record);
+    if (!job && record_list(&device->record, KIND_PROCESS)->status == STATUS_OK)
+        return false;
+    findings_add(search->findings, device, search->check, LEVEL_UNKNOWN, "not tested: %s",
+                 job ? job : "there is no telling whether a job is using it")
+        ->remedy = "wait until it is free, or give --force";
+    return true;
 }
 
 static void report_no_backend(const struct search *search, const struct device *device)
@@ -223,8 +214,7 @@ static bool read_machine(struct search *search, struct error *error)
             findings_add(search->findings, NULL, search->check, LEVEL_UNKNOWN, "%s; %s", error->message, error->remedy);
         return error->code != EXIT_USAGE;
     }
-    subjects_read(subjects, FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_SERIAL, F_STATE, F_MIG, F_MEMORY_FREE,
-                                       F_MEMORY_RESERVED, F_MEMORY_UNOWNED, P_NAME));
+    subjects_read(subjects, FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_SERIAL, F_STATE, F_MIG, USAGE_FIELDS));
     search->all = *collector_snapshot(subjects->collector);
     FOR_EACH_ROW (warning, record_list(&search->all.host, KIND_WARNING))
         if (record_number(warning, W_EXIT_CODE))

@@ -22,17 +22,26 @@ enum {
     PCI_ID,
     HEALTHY,
     COMMANDS,
+    OPTIONAL_DEVICES,
     KEY_COUNT
 };
 
 static const char *const KEYS[KEY_COUNT + 1] = {
-    "vendor",       "discovery_file|discover_file",
-    "metrics_cmd",  "fixed_devices",
-    "first_device", "second_device",
-    "name",         "tool",
-    "library_path", "unless_file",
-    "fallback",     "pci_id",
-    "healthy",      "commands",
+    "vendor",
+    "discovery_file|discover_file",
+    "metrics_cmd",
+    "fixed_devices",
+    "first_device",
+    "second_device",
+    "name",
+    "tool",
+    "library_path",
+    "unless_file",
+    "fallback",
+    "pci_id",
+    "healthy",
+    "commands",
+    "optional_devices",
 };
 
 static const char DIGITS[] = "0123456789";
@@ -115,6 +124,7 @@ static bool load_entry(struct yaml_item entry, struct adapter *adapter)
     adapter->library_folders = load_texts(items[LIBRARY_PATH]);
     adapter->healthy_words = load_texts(items[HEALTHY]);
     adapter->fixed_devices = load_texts(items[FIXED_DEVICES]);
+    adapter->optional_devices = load_texts(items[OPTIONAL_DEVICES]);
     if (!adapter->label || !*adapter->label)
         return yaml_fail(items[VENDOR], "every entry needs one");
     items[DISCOVERY_FILE].key = "discovery_file";
@@ -163,6 +173,7 @@ static void adapter_free(struct adapter *adapter)
     free(adapter->library_folders);
     free(adapter->healthy_words);
     free(adapter->fixed_devices);
+    free(adapter->optional_devices);
 }
 
 void adapter_file_free(struct adapter_file *file)

@@ -31,7 +31,7 @@ struct adapter {
     size_t command_count;
     const char **healthy_words;
 
-    const char **fixed_devices;
+    const char **fixed_devices, **optional_devices;
     const char *first_device, *second_device;
 };
 

@@ -18,11 +18,17 @@ enum {
 
 #define RULE_OUT(candidate, ...) (snprintf((candidate)->reason, sizeof(candidate)->reason, __VA_ARGS__), false)
 
-bool machine_has_path(const char *root, const char *path)
+char *machine_path(const char *root, const char *path)
 {
     bool is_under_root =
         text_starts_with(path, "/dev/") || text_starts_with(path, "/sys/") || text_starts_with(path, "/proc/");
-    return file_exists("%s%s", is_under_root ? root : "", path);
+    return text_format("%s%s", is_under_root ? root : "", path);
+}
+
+bool machine_has_path(const char *root, const char *path)
+{
+    AUTO_FREE char *here = machine_path(root, path);
+    return file_exists("%s", here);
 }
 
 static bool is_program(const char *path)

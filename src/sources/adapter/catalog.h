@@ -35,7 +35,8 @@ struct catalog_options {
 bool catalog_open(struct catalog *catalog, const struct catalog_options *options, struct error *error);
 void catalog_free(struct catalog *catalog);
 
-/* Paths in /dev, /sys and /proc are under the root. */
+/* Paths in /dev, /sys and /proc are under the root. The caller frees the result. */
+char *machine_path(const char *root, const char *path);
 bool machine_has_path(const char *root, const char *path);
 
 /* A vendor that the config adds to those that the PCI scan knows, or NULL. */

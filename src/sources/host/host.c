@@ -31,8 +31,7 @@ static void read_shared_memory(struct record *gpu, const char *root)
 static bool uses_host_memory(const struct device *device)
 {
     const struct record *gpu = &device->record;
-    bool is_integrated = is_made_by(gpu, VENDOR_INTEL) && text_starts_with(record_text(gpu, F_BUS_ID), "0000:00:02.");
-    return (is_made_by(gpu, VENDOR_NVIDIA) || is_integrated) && !device_is_faulty(device) &&
+    return (is_made_by(gpu, VENDOR_NVIDIA) || is_intel_integrated(gpu)) && !device_is_faulty(device) &&
            !device_is_only_on_bus(device) && status_is_absent(record_status(gpu, F_MEMORY_TOTAL));
 }
 

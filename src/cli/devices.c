@@ -1,0 +1,143 @@
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "cli/devices_output.h"
+#include "cli/session.h"
+#include "model/selection.h"
+
+enum {
+    ID,
+    FORMAT,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [ID] = {ID_OPTION},
+    [FORMAT] = {"--format", "FORM",
+                "list: the device nodes (default)\nenv: exports for a shell\ndocker: arguments of `docker run`\n"
+                "cdi: a CDI 0.5.0 spec\nslurm: lines of gres.conf\ncgroup: rules for devices.allow"},
+};
+
+static const struct form {
+    const char *name;
+    void (*write)(FILE *out, const struct needs *needs);
+    const char *forbidden; /* in a node's path; NULL if the form has no nodes */
+} FORMS[] = {
+    {"list", write_node_list, ""},
+    {"env", write_exports},
+    {"docker", write_docker_arguments, ":"},
+    {"cdi", write_cdi_spec, ""},
+    {"slurm", write_gres_conf, " ,#[]=\"\\"},
+    {"cgroup", write_cgroup_rules, ""},
+};
+
+static const struct form JSON_FORM = {"JSON", write_needs_as_json, ""};
+
+static const struct form *find_form(const struct invocation *invocation, struct error *error)
+{
+    const char *name = invocation->values[FORMAT];
+    if (!name)
+        return invocation->wants_json ? &JSON_FORM : FORMS;
+    FOR_EACH (form, FORMS)
+        if (text_is_one_of(name, form->name) && !invocation->wants_json)
+            return form;
+    if (invocation->wants_json)
+        fail(error, EXIT_USAGE, "--format and --json cannot be combined");
+    else
+        fail(error, EXIT_USAGE, "--format takes list, env, docker, cdi, slurm or cgroup, not \"%.100s\"", name);
+    return NULL;
+}
+
+static bool check_node(const struct form *form, const struct dev_node *node, struct error *error)
+{
+    AUTO_FREE char *printable = unicode_make_printable(text_copy(node->path));
+    if (!node->exists)
+        return fail(error, EXIT_NOT_FOUND, "%s is missing", node->path) ||
+               advise(error, "check the driver, this container's devices, or the entry in gpu.yaml");
+    if (*node->path != '/' || !text_equal(printable, node->path) || strpbrk(node->path, form->forbidden))
+        return fail(error, EXIT_USAGE, "the path \"%s\" cannot be written in the form %s", node->path, form->name);
+    return node->number || form->write != write_cgroup_rules ||
+           fail(error, EXIT_NOT_FOUND, "%s is not a character device", node->path);
+}
+
+static bool check_gpu(const struct form *form, const struct stock *stock, struct error *error)
+{
+    if (device_is_faulty(stock->device)) {
+        *error = stock->device->fault.error;
+        return false;
+    }
+    if (record_failure(stock->gpu) != STATUS_OK)
+        return fail(error, EXIT_LOST, "it could not be read: %s", STATUS_WORDS[record_failure(stock->gpu)].phrase);
+    if (!form->forbidden)
+        return !*stock->barrier || fail(error, EXIT_NOT_FOUND, "%s", stock->barrier);
+    if (!main_node(&stock->nodes))
+        return fail(error, EXIT_NOT_FOUND, "no device node of it is known") ||
+               advise(error, "give its vendor a first_device in gpu.yaml");
+    FOR_EACH_DEV_NODE (node, &stock->nodes)
+        if (!check_node(form, node, error))
+            return false;
+    return true;
+}
+
+static void gather_nodes(struct needs *needs)
+{
+    bool has_nvidia = false;
+    for (int is_shared = 1; is_shared >= 0; is_shared--) {
+        FOR_EACH_CHOSEN (stock, needs->inventory) {
+            has_nvidia |= is_made_by(stock->gpu, VENDOR_NVIDIA);
+            FOR_EACH_DEV_NODE (node, &stock->nodes)
+                if ((node->role == NODE_SHARED) == is_shared)
+                    dev_nodes_add(&needs->nodes, needs->inventory->root, node->path, node->role);
+        }
+    }
+    if (has_nvidia && !dev_nodes_have(&needs->nodes, "/dev/nvidia-uvm"))
+        warn("/dev/nvidia-uvm is not there yet, and CUDA needs it; `nvidia-modprobe -u -c 0` makes it");
+}
+
+/* Nothing is printed unless all of it can be. */
+static int write_needs(struct session *session, const struct form *form, const struct inventory *inventory)
+{
+    struct error error;
+    FOR_EACH_ROW (warning, record_list(&session->snapshot->host, KIND_WARNING))
+        if (record_number(warning, W_EXIT_CODE) && !session->invocation->values[ID])
+            session_report_faults(session);
+    FOR_EACH_CHOSEN (stock, inventory)
+        if (!session->status && !check_gpu(form, stock, &error))
+            session_fail(session, report_for_gpu(stock->device, &error));
+    if (session->status)
+        return session->status;
+    struct needs needs = {inventory, .topology = topology_of(session->snapshot, &session->invocation->machine)};
+    if (form->forbidden)
+        gather_nodes(&needs);
+    form->write(session->out, &needs);
+    dev_nodes_free(&needs.nodes);
+    topology_free(&needs.topology);
+    session_flush(session);
+    return session->status;
+}
+
+static int run(struct invocation *invocation)
+{
+    const char *ids = invocation->values[ID];
+    struct request request = {0};
+    struct error error;
+    const struct form *form = find_form(invocation, &error);
+    if (!form || (ids && !selection_prepare(ids, &request, &error)))
+        return report(&error);
+    if (invocation->machine.from)
+        return report(&(struct error){EXIT_USAGE, "a saved machine has no device nodes", "leave out --from"});
+    SESSION(session);
+    if (!session_open(&session, invocation, NULL, NULL, NEEDS_A_GPU))
+        return session.status;
+    inventory_request(&request);
+    if (form->write == write_gres_conf)
+        topology_collect(session.collector, request, true);
+    else
+        collector_read(session.collector, &request);
+    AUTO_INVENTORY struct inventory inventory = inventory_of(session.collector, &invocation->machine);
+    return inventory_choose(&inventory, session.snapshot, ids, &error) ? write_needs(&session, form, &inventory)
+                                                                       : report(&error);
+}
+
+const struct command DEVICES_COMMAND = {
+    "devices", "Print what a job or a container needs to use GPUs", {OPTIONS, OPTION_COUNT}, run};

@@ -1,0 +1,69 @@
+#include "base/memory.h"
+#include "base/unicode.h"
+#include "cli/picking.h"
+#include "format/findings.h"
+#include "grant/visibility.h"
+
+static const struct option OPTIONS[PICK_OPTION_COUNT] = {PICK_OPTIONS};
+
+static json_t *json_of_pick(const struct pick *pick, const struct stock *first, const char *ids)
+{
+    json_t *chosen = json_array();
+    json_t *others = json_array();
+    FOR_EACH_STOCK (stock, &pick->inventory) {
+        const char *reason = pick->verdicts[stock - pick->inventory.items].reason;
+        json_t *gpu =
+            json_pack("{s:i, s:o, s:o}", "index", (int)stock->device->index, "bus_id", json_of_address(stock->device),
+                      "uuid", json_of_value(TYPE_TEXT, record_get(stock->gpu, F_UUID)));
+        if (!stock->is_chosen)
+            json_object_set_new(gpu, "reason", reason ? json_of_text(reason) : json_null());
+        json_array_append_new(stock->is_chosen ? chosen : others, gpu);
+    }
+    const struct merits *merits = &pick->merits;
+    json_t *document = json_document();
+    json_object_update_new(
+        document, json_pack("{s:s?, s:o, s:o, s:o, s:i, s:s?, s:b, s:o}", "variable", main_variable(first), "ids",
+                            json_of_text(ids), "devices", chosen, "slowest_link",
+                            merits->slowest ? json_of_text(connection_word(merits->slowest, true)) : json_null(),
+                            "numa_node_count", (int)merits->numa_nodes, "nic_path",
+                            merits->to_nic == PATH_UNKNOWN ? NULL : PATH_WORDS[merits->to_nic], "proven_best",
+                            merits->is_proven, "others", others));
+    return document;
+}
+
+static int write_pick(struct session *session, const struct pick *pick)
+{
+    const struct stock *first = NULL;
+    FOR_EACH_CHOSEN (stock, &pick->inventory) {
+        first = first ? first : stock;
+        if (!is_of_same_vendor(stock, first))
+            return report(
+                &(struct error){EXIT_USAGE, "-i names GPUs of several vendors", "add -n, or name one vendor's"});
+    }
+    AUTO_FREE char *ids = visible_ids(&pick->inventory, first, false);
+    if (session->invocation->wants_json)
+        json_write(session->out, json_of_pick(pick, first, ids), false);
+    else
+        fprintf(session->out, "%s\n", unicode_make_printable(ids));
+    session_flush(session);
+    return session->status;
+}
+
+static int run(struct invocation *invocation)
+{
+    struct wish wish;
+    struct error error;
+    if (!parse_pick_options(invocation, &wish, &error))
+        return report(&error);
+    SESSION(session);
+    if (!session_open(&session, invocation, NULL, NULL, NEEDS_A_GPU))
+        return session.status;
+    AUTO_PICK struct pick pick = {0};
+    bool is_picked = pick_make(&pick, session.collector, &invocation->machine, &wish, &error);
+    if (invocation->values[PICK_EXPLAIN])
+        explain(&pick);
+    return is_picked ? write_pick(&session, &pick) : report_no_pick(&session, &error);
+}
+
+const struct command PICK_COMMAND = {
+    "pick", "Choose the best free GPUs, and print their ids", {OPTIONS, PICK_OPTION_COUNT}, run};

@@ -1,0 +1,77 @@
+#include "cli/picking.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "format/cell.h"
+#include "sources/adapter/quantity.h"
+
+static const struct option OPTIONS[] = {PICK_OPTIONS};
+
+static bool parse_memory(const char *text, double *bytes, struct error *error)
+{
+    AUTO_FREE char *copy = text_copy(text);
+    struct value size;
+    if (!quantity_parse(copy, TYPE_BYTES, (struct span){0}, &size) || size.status != STATUS_OK)
+        return fail(error, EXIT_USAGE, "--min-free-memory takes MiB, or a size such as 40G, not \"%.100s\"", text);
+    *bytes = size.number;
+    return true;
+}
+
+bool parse_pick_options(const struct invocation *invocation, struct wish *wish, struct error *error)
+{
+    const char *const *values = invocation->values;
+    *wish = (struct wish){.ids = values[PICK_ID], .vendor = values[PICK_VENDOR]};
+    if (!values[PICK_COUNT] && !values[PICK_ID])
+        return fail(error, EXIT_USAGE, "say how many GPUs with -n, or which with -i");
+    return parse_whole(&OPTIONS[PICK_COUNT], values[PICK_COUNT], 1, MAX_DEVICES, &wish->count, error) &&
+           (!values[PICK_MEMORY] || parse_memory(values[PICK_MEMORY], &wish->least_free, error));
+}
+
+static void say(const char *label, const char *words)
+{
+    fprintf(stderr, "%-14s%s\n", label, cell_of_text(words).text);
+}
+
+static void explain_choice(const struct pick *pick)
+{
+    const struct merits *merits = &pick->merits;
+    struct set chosen = {0};
+    struct set nodes = {0};
+    unsigned left = 0;
+    for (size_t i = 0; i < pick->inventory.count; i++) {
+        const struct endpoint *gpu = &pick->topology.endpoints[i];
+        left += !pick->inventory.items[i].is_chosen && pick->verdicts[i].standing == STANDING_FREE;
+        if (pick->inventory.items[i].is_chosen) {
+            set_add(&chosen, gpu->gpu->index);
+            set_add(&nodes, (unsigned)gpu->numa_node);
+        }
+    }
+    say("Chosen:", cell_printf("GPU %s", set_format(&chosen).text).text);
+    if (merits->slowest)
+        say("Slowest link:", connection_word(merits->slowest, true));
+    say("NUMA nodes:", set_is_empty(&nodes) ? "not known" : set_format(&nodes).text);
+    if (merits->to_nic != PATH_UNKNOWN)
+        say("To a NIC:", cell_printf("%s at worst", PATH_WORDS[merits->to_nic]).text);
+    if (left)
+        say("Left free:",
+            cell_printf("%u; %s", left,
+                        merits->is_proven ? "no set is better in these, or as good and cuts fewer good links to them"
+                                          : "the search was cut short, so a better set may exist")
+                .text);
+}
+
+void explain(const struct pick *pick)
+{
+    if (pick->merits.numa_nodes)
+        explain_choice(pick);
+    for (size_t i = 0; i < pick->inventory.count; i++)
+        if (pick->verdicts[i].reason)
+            say(cell_printf("Not GPU %u:", pick->inventory.items[i].device->index).text, pick->verdicts[i].reason);
+}
+
+int report_no_pick(const struct session *session, const struct error *error)
+{
+    FOR_EACH_ROW (warning, record_list(&session->snapshot->host, KIND_WARNING))
+        warn("%s: %s", record_text(warning, W_SOURCE), record_text(warning, W_MESSAGE));
+    return report(error);
+}

@@ -1,0 +1,30 @@
+/* What pick and run have in common. Their tables of options start with these. */
+#pragma once
+
+#include "cli/session.h"
+#include "grant/pick.h"
+
+enum {
+    PICK_COUNT,
+    PICK_ID,
+    PICK_VENDOR,
+    PICK_MEMORY,
+    PICK_EXPLAIN,
+    PICK_OPTION_COUNT
+};
+
+/* clang-format off */
+#define PICK_OPTIONS \
+    [PICK_COUNT] = {"-n|--count", "N", "Choose this many GPUs"}, \
+    [PICK_ID] = {"-i|--id", "GPUS", "Choose among these; without -n, take them all"}, \
+    [PICK_VENDOR] = {"--vendor", "NAME", "Of this vendor (the first that has N)"}, \
+    [PICK_MEMORY] = {"--min-free-memory", "SIZE", "With so much free on each: MiB, or such as 40G"}, \
+    [PICK_EXPLAIN] = {"--explain", NULL, "Say why on stderr"}
+/* clang-format on */
+
+bool parse_pick_options(const struct invocation *invocation, struct wish *wish, struct error *error);
+
+void explain(const struct pick *pick);
+
+/* Also reports the sources that failed, since their GPUs may be the missing ones. Returns the exit code. */
+int report_no_pick(const struct session *session, const struct error *error);

@@ -1,0 +1,145 @@
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/number.h"
+#include "cli/picking.h"
+#include "grant/launch.h"
+
+static const double FIRST_PAUSE = 0.1;
+static const double LONGEST_PAUSE = 2; /* each look asks the driver for every GPU's processes */
+
+enum {
+    WAIT = PICK_OPTION_COUNT,
+    UNBOUND,
+    USER,
+    CONFINE,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    PICK_OPTIONS,
+    [WAIT] = {"--wait", "[SECONDS]", "Wait until they are free, or for so long"},
+    [UNBOUND] = {"--no-bind", NULL, "Do not keep it to the near CPUs and memory"},
+    [USER] = {"--user", "NAME", "As root: run it as this user"},
+    [CONFINE] = {"--confine", NULL, "With --user: make the other GPUs unopenable"},
+};
+
+static bool parse_user(const char *name, struct job_launch *launch, struct error *error)
+{
+    static struct passwd user; /* the collector looks up others */
+    static char strings[16384];
+    struct passwd *found = NULL;
+    if (!name)
+        return !launch->is_confined ||
+               fail(error, EXIT_USAGE, "--confine needs --user, since root could leave the cgroup");
+    if (geteuid() != 0)
+        return fail(error, EXIT_NO_PERMISSION, "only root can use --user and --confine");
+    getpwnam_r(name, &user, strings, sizeof strings, &found);
+    if (!(launch->user = found))
+        return fail(error, EXIT_USAGE, "there is no user \"%.100s\"", name);
+    return user.pw_uid || !launch->is_confined ||
+           fail(error, EXIT_USAGE, "root cannot be confined; give another --user");
+}
+
+static bool parse(const struct invocation *invocation, struct job_launch *launch, double *patience, struct error *error)
+{
+    const char *const *values = invocation->values;
+    *launch = (struct job_launch){invocation->operands, NULL, !values[UNBOUND], values[CONFINE], report};
+    *patience = values[WAIT] ? INFINITY : 0;
+    if (!*launch->command)
+        return fail(error, EXIT_USAGE, "give the command after --");
+    if (invocation->machine.from || invocation->wants_json)
+        return fail(error, EXIT_USAGE, "run starts a job on this machine, and has neither --from nor --json");
+    return (!values[WAIT] || !*values[WAIT] || parse_duration("--wait", values[WAIT], 1, patience, error)) &&
+           parse_user(values[USER], launch, error);
+}
+
+static bool await_pick(struct session *session, const struct wish *wish, double patience, struct pick *pick,
+                       struct error *error)
+{
+    double deadline = clock_steady() + patience;
+    for (unsigned looks = 1; !pick_make(pick, session->collector, &session->invocation->machine, wish, error);
+         looks++) {
+        if (!pick->may_come_true || clock_steady() >= deadline)
+            return false;
+        if (looks == 1)
+            warn("waiting: %s; %s", error->message, error->remedy);
+        pick_free(pick);
+        *pick = (struct pick){0};
+        clock_sleep_until(smaller(clock_steady() + smaller(looks * FIRST_PAUSE, LONGEST_PAUSE), deadline));
+    }
+    return true;
+}
+
+static void warn_if_not_kept_in(const struct inventory *inventory)
+{
+    FOR_EACH_CHOSEN (stock, inventory) {
+        if (!main_variable(stock)) {
+            warn("no visibility variable is known for %s, so the job must obey ANYSMI_VISIBLE_DEVICES itself",
+                 record_text(stock->gpu, F_VENDOR));
+            return;
+        }
+    }
+}
+
+/* The drivers' readers have ended before the job starts. Returns the exit code of a failure, or 0. */
+static int prepare(struct invocation *invocation, struct job_launch *launch, struct pick *pick)
+{
+    struct wish wish;
+    struct error error;
+    double patience;
+    if (!parse(invocation, launch, &patience, &error) || !parse_pick_options(invocation, &wish, &error))
+        return report(&error);
+    wish.will_start = true;
+    SESSION(session);
+    if (!session_open(&session, invocation, NULL, NULL, NEEDS_A_GPU))
+        return session.status;
+    bool is_picked = await_pick(&session, &wish, patience, pick, &error);
+    if (invocation->values[PICK_EXPLAIN])
+        explain(pick);
+    if (!is_picked)
+        return report_no_pick(&session, &error);
+    if (!launch->is_confined)
+        warn_if_not_kept_in(&pick->inventory);
+    return launch_prepare(launch, &pick->inventory, &error) ? EXIT_OK : report(&error);
+}
+
+/* Returns the job's status as wait() gives it. */
+static int run_job(struct invocation *invocation)
+{
+    AUTO_LAUNCH struct job_launch launch = {0};
+    AUTO_PICK struct pick pick = {0};
+    struct error error;
+    sighandler_t on_broken_pipe = signal(SIGPIPE, SIG_IGN);
+    int failure = prepare(invocation, &launch, &pick);
+    if (failure)
+        return W_EXITCODE(failure, 0);
+    signal(SIGPIPE, on_broken_pipe);
+    int status = launch_run(&launch, &pick, &error);
+    return status < 0 ? W_EXITCODE(report(&error), 0) : status;
+}
+
+/* A shell ends a loop only if the command itself died of Ctrl-C. */
+static int run(struct invocation *invocation)
+{
+    int status = run_job(invocation);
+    if (WIFEXITED(status))
+        return WEXITSTATUS(status);
+    sigset_t fatal;
+    sigemptyset(&fatal);
+    sigaddset(&fatal, WTERMSIG(status));
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    signal(WTERMSIG(status), SIG_DFL);
+    raise(WTERMSIG(status));
+    sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+    return 128 + WTERMSIG(status);
+}
+
+const struct command RUN_COMMAND = {"run",
+                                    "Start a job on the best free GPUs, and keep others off them",
+                                    {OPTIONS, OPTION_COUNT},
+                                    run,
+                                    .takes_command = true};

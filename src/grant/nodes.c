@@ -1,0 +1,175 @@
+#include "grant/nodes.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "sources/adapter/catalog.h"
+
+#define PATHS(...) ((const char *[]){__VA_ARGS__, NULL})
+
+static const struct adapter OF_NVIDIA = {
+    .fixed_devices = PATHS("/dev/nvidiactl"),
+    .optional_devices = PATHS("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/nvidia-modeset", "/dev/nvidia-caps"),
+    .first_device = "/dev/nvidia0",
+};
+
+/* Folders of a PCI device whose entries are nodes. */
+static const struct {
+    const char *in_sys, *start, *in_dev;
+    enum node_role role;
+} CLASSES[] = {
+    {"drm", "renderD", "/dev/dri", NODE_MAIN},
+    {"drm", "card", "/dev/dri", NODE_BESIDE},
+    {"infiniband_verbs", "uverbs", "/dev/infiniband", NODE_BESIDE},
+};
+
+bool dev_nodes_have(const struct dev_nodes *nodes, const char *path)
+{
+    FOR_EACH_DEV_NODE (node, nodes)
+        if (text_equal(node->path, path))
+            return true;
+    return false;
+}
+
+/* Adds, in their natural order, the folder's entries that are `start` and a number; or with NULL, all of them. */
+static void add_entries(struct dev_nodes *nodes, const char *root, const char *folder, const char *start,
+                        const char *in_dev, enum node_role role)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, NULL, versionsort);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        AUTO_FREE char *path = text_format("%s/%s", in_dev, name);
+        if (start ? text_starts_with(name, start) && text_to_unsigned(name + strlen(start), UINT_MAX, &(unsigned){0})
+                  : *name != '.' && entries[i]->d_type != DT_DIR && entries[i]->d_type != DT_LNK)
+            dev_nodes_add(nodes, root, path, role);
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+/* A folder stands for the nodes in it. A device cgroup refuses access() as it does open(), and no driver is asked. */
+void dev_nodes_add(struct dev_nodes *nodes, const char *root, const char *path, enum node_role role)
+{
+    AUTO_FREE char *here = machine_path(root, path);
+    struct stat status = {0};
+    bool exists = stat(here, &status) == 0;
+    if (S_ISDIR(status.st_mode) && role == NODE_SHARED) {
+        add_entries(nodes, root, here, NULL, path, role);
+    } else if (!dev_nodes_have(nodes, path)) {
+        nodes->items = reserve(nodes->items, &nodes->capacity, nodes->count + 1, sizeof *nodes->items);
+        nodes->items[nodes->count++] =
+            (struct dev_node){text_copy(path), role, exists, exists && access(here, R_OK) != 0,
+                              S_ISCHR(status.st_mode) ? status.st_rdev : 0};
+    }
+}
+
+void dev_nodes_add_by_address(struct dev_nodes *nodes, const char *root, const char *address)
+{
+    FOR_EACH (class, CLASSES) {
+        AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s/%s", root, address, class->in_sys);
+        if (*address)
+            add_entries(nodes, root, folder, class->start, class->in_dev, class->role);
+    }
+}
+
+void dev_nodes_add_family(struct dev_nodes *nodes, const char *root, const char *path)
+{
+    AUTO_FREE char *folder = text_copy(path);
+    char *name = strrchr(folder, '/');
+    if (!name)
+        return;
+    for (char *end = name + strlen(name) - 1; *end >= '0' && *end <= '9'; end--)
+        *end = '\0';
+    AUTO_FREE char *here = machine_path(root, folder);
+    *strrchr(here, '/') = *name = '\0';
+    add_entries(nodes, root, here, name + 1, folder, NODE_MAIN);
+}
+
+static void add_shared(struct dev_nodes *nodes, const char *root, const struct adapter *adapter)
+{
+    for (const char **path = adapter->fixed_devices; *path; path++)
+        dev_nodes_add(nodes, root, *path, NODE_SHARED);
+    for (const char **path = adapter->optional_devices; *path; path++)
+        if (machine_has_path(root, *path))
+            dev_nodes_add(nodes, root, *path, NODE_SHARED);
+}
+
+static bool counts_nodes(struct origin origin)
+{
+    return origin.adapter && origin.adapter->first_device && *origin.adapter->first_device;
+}
+
+static void add_counted(struct dev_nodes *nodes, const char *root, struct origin origin)
+{
+    const char *firsts[] = {[NODE_MAIN] = origin.adapter->first_device, [NODE_BESIDE] = origin.adapter->second_device};
+    for (enum node_role role = NODE_MAIN; role <= NODE_BESIDE && firsts[role] && *firsts[role]; role++) {
+        AUTO_FREE char *path = device_node(firsts[role], origin.card);
+        dev_nodes_add(nodes, root, path, role);
+    }
+}
+
+/* A split card's further partitions have render nodes that /sys does not list under it. */
+static void add_partitions(struct dev_nodes *nodes, const char *root, const char *address, const struct kfd *kfd)
+{
+    FOR_EACH_KFD_NODE (node, kfd) {
+        AUTO_FREE char *path = text_format("/dev/dri/renderD%u", node->render_minor);
+        if (node->render_minor && kfd_node_is_at(node, address))
+            dev_nodes_add(nodes, root, path, NODE_MAIN);
+    }
+}
+
+struct dev_nodes dev_nodes_of(const char *root, const struct record *gpu, struct origins origins, const struct kfd *kfd)
+{
+    struct dev_nodes nodes = {0};
+    bool is_nvidia = is_made_by(gpu, VENDOR_NVIDIA);
+    double minor = record_number(gpu, F_MINOR_NUMBER);
+    if (is_nvidia && record_has(gpu, F_MINOR_NUMBER))
+        origins.built_in = (struct origin){&OF_NVIDIA, (unsigned)minor};
+    const struct adapter *entry = origins.entry.adapter;
+    if (entry)
+        add_shared(&nodes, root, entry);
+    if (!entry || !*entry->fixed_devices) {
+        if (origins.built_in.adapter)
+            add_shared(&nodes, root, origins.built_in.adapter);
+        if (is_made_by(gpu, VENDOR_AMD) && machine_has_path(root, "/dev/kfd"))
+            dev_nodes_add(&nodes, root, "/dev/kfd", NODE_SHARED);
+    }
+    if (counts_nodes(origins.entry) && origins.built_in.adapter != &OF_NVIDIA) {
+        add_counted(&nodes, root, origins.entry);
+        return nodes;
+    }
+    if (counts_nodes(origins.built_in))
+        add_counted(&nodes, root, origins.built_in);
+    if (!is_nvidia) {
+        dev_nodes_add_by_address(&nodes, root, record_text(gpu, F_BUS_ID));
+        add_partitions(&nodes, root, record_text(gpu, F_BUS_ID), kfd);
+    }
+    return nodes;
+}
+
+void dev_nodes_free(struct dev_nodes *nodes)
+{
+    FOR_EACH_DEV_NODE (node, nodes)
+        free(node->path);
+    free(nodes->items);
+    *nodes = (struct dev_nodes){0};
+}
+
+const struct dev_node *main_node(const struct dev_nodes *nodes)
+{
+    FOR_EACH_DEV_NODE (node, nodes)
+        if (node->role == NODE_MAIN)
+            return node;
+    return NULL;
+}
+
+const struct dev_node *missing_node(const struct dev_nodes *nodes)
+{
+    FOR_EACH_DEV_NODE (node, nodes)
+        if (!node->exists)
+            return node;
+    return NULL;
+}

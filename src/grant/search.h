@@ -1,0 +1,15 @@
+/* The best set of a given size among free GPUs. docs/jobs.md gives the order of what counts. */
+#pragma once
+
+#include "topology/topology.h"
+
+struct merits {
+    const struct connection *slowest; /* NULL for a single GPU */
+    unsigned numa_nodes;
+    enum path to_nic; /* from the member that is farthest from one */
+    bool is_proven;   /* or else the search was cut short, and this is the best that it had */
+};
+
+/* Keeps `wanted` of the candidates, which are at least as many, at the start of the array. */
+struct merits search_best(const struct topology *topology, const struct endpoint **candidates, unsigned count,
+                          unsigned wanted);

@@ -1,0 +1,82 @@
+/* Whether a GPU is the caller's to use, sound, and free. */
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "format/alerts.h"
+#include "grant/pick.h"
+#include "grant/visibility.h"
+#include "health/usage.h"
+
+/* What a driver may keep for itself, on a card whose tool lists no processes. */
+static const double IDLE_BYTES = 512 * 0x1p20;
+static const double IDLE_SHARE = 0.02;
+
+void standing_request(struct request *request)
+{
+    alerts_request(request);
+    request_add_list(request, FIELD_LIST(USAGE_FIELDS, F_MEMORY_TOTAL, F_COMPUTE_MODE, F_MIG, F_UTIL_GPU));
+}
+
+static char *why_unfit(const struct stock *stock, const struct wish *wish)
+{
+    const struct record *gpu = stock->gpu;
+    struct alerts alerts;
+    if (device_is_faulty(stock->device))
+        return text_copy(stock->device->fault.error.message);
+    alerts_find(stock->device, &alerts);
+    for (size_t i = 0; i < alerts.count; i++)
+        if (alerts.items[i].is_serious)
+            return text_copy(alerts.items[i].text);
+    if (record_flag(gpu, F_MIG))
+        return text_copy("it is split into MIG instances");
+    if (text_equal(record_text(gpu, F_COMPUTE_MODE), "Prohibited"))
+        return text_copy("its compute mode is Prohibited");
+    if (wish->least_free && !record_has(gpu, F_MEMORY_FREE))
+        return text_copy("its free memory is not known");
+    if (record_has(gpu, F_MEMORY_TOTAL) &&
+        record_number(gpu, F_MEMORY_TOTAL) - record_number(gpu, F_MEMORY_RESERVED) < wish->least_free)
+        return text_format(
+            "it has only %.0f MiB for jobs",
+            floor((record_number(gpu, F_MEMORY_TOTAL) - record_number(gpu, F_MEMORY_RESERVED)) / 0x1p20));
+    if (wish->will_start && missing_node(&stock->nodes))
+        return text_format("%s is missing", missing_node(&stock->nodes)->path);
+    return NULL;
+}
+
+/* gpu.yaml's eight columns have no processes, so there the memory and the load must tell. */
+static struct verdict judge_by_load(const struct record *gpu)
+{
+    enum status listed = record_list(gpu, KIND_PROCESS)->status;
+    double total = record_number(gpu, F_MEMORY_TOTAL);
+    double used = total - record_number(gpu, F_MEMORY_RESERVED) - record_number(gpu, F_MEMORY_FREE);
+    if (listed == STATUS_OK || listed == STATUS_ASLEEP)
+        return (struct verdict){STANDING_FREE};
+    if (!status_is_absent(listed) || !record_has(gpu, F_MEMORY_TOTAL) || !record_has(gpu, F_MEMORY_FREE))
+        return (struct verdict){STANDING_UNFIT, text_copy("there is no telling whether a job is using it")};
+    if (used > larger(IDLE_BYTES, IDLE_SHARE * total) || record_number(gpu, F_UTIL_GPU) > 0)
+        return (struct verdict){STANDING_TAKEN, text_format("%.0f MiB of it are in use, at a load of %.0f%%",
+                                                            used / 0x1p20, record_number(gpu, F_UTIL_GPU))};
+    return (struct verdict){STANDING_FREE};
+}
+
+struct verdict standing_of(const struct inventory *inventory, const struct stock *stock, const struct wish *wish,
+                           bool is_live)
+{
+    char *reason;
+    if (!stock->is_chosen)
+        return (struct verdict){STANDING_UNASKED, text_copy("-i does not name it")};
+    if (wish->vendor && !is_made_by(stock->gpu, vendor_name(wish->vendor)))
+        return (struct verdict){STANDING_UNASKED, text_copy("it is another vendor's")};
+    if (*stock->barrier)
+        return (struct verdict){STANDING_FOREIGN, text_copy(stock->barrier)};
+    if (is_live && (reason = why_hidden(inventory, stock)))
+        return (struct verdict){STANDING_FOREIGN, reason};
+    if ((reason = why_unfit(stock, wish)))
+        return (struct verdict){STANDING_UNFIT, reason};
+    if ((reason = job_on(stock->gpu)))
+        return (struct verdict){STANDING_TAKEN, reason};
+    if (record_number(stock->gpu, F_MEMORY_FREE) < wish->least_free)
+        return (struct verdict){STANDING_TAKEN, text_format("only %.0f MiB of it are free",
+                                                            floor(record_number(stock->gpu, F_MEMORY_FREE) / 0x1p20))};
+    return judge_by_load(stock->gpu);
+}

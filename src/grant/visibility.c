@@ -1,0 +1,235 @@
+#include "grant/visibility.h"
+
+#include <strings.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+enum {
+    MOST_ORDINALS = 1024,
+    MOST_VARIABLES = 4 /* of one vendor */
+};
+
+static const char CUDA_VARIABLE[] = "CUDA_VISIBLE_DEVICES";
+
+struct names {
+    const char *items[MOST_VARIABLES + 1]; /* ends with NULL */
+    bool do_later_ones_nest;               /* they count within what the first leaves */
+};
+
+/* HIP obeys CUDA's variable too, which on a machine without NVIDIA's cards can mean nothing else. */
+static struct names names_for(const struct inventory *inventory, const struct stock *stock)
+{
+    const struct vendor *vendor = vendor_of(stock->gpu);
+    struct names names = {.do_later_ones_nest = is_made_by(stock->gpu, VENDOR_AMD)};
+    bool has_nvidia = false;
+    if (vendor)
+        memcpy(names.items, vendor->visibility, sizeof vendor->visibility);
+    FOR_EACH_STOCK (other, inventory)
+        has_nvidia |= is_made_by(other->gpu, VENDOR_NVIDIA);
+    if (names.do_later_ones_nest && !has_nvidia && getenv(CUDA_VARIABLE))
+        names.items[MOST_VARIABLES - 1] = CUDA_VARIABLE;
+    return names;
+}
+
+const char *main_variable(const struct stock *stock)
+{
+    return vendor_of(stock->gpu) ? vendor_of(stock->gpu)->visibility[0] : NULL;
+}
+
+/* What each of a runtime's numbers means. There may be gaps. */
+struct numbering {
+    const struct stock *items[MOST_ORDINALS];
+    unsigned count;
+    bool has_used_numbers;
+};
+
+static void number_all(const struct inventory *inventory, const struct stock *of_vendor, struct numbering *all)
+{
+    FOR_EACH_STOCK (stock, inventory) {
+        for (unsigned i = stock->ordinal;
+             is_of_same_vendor(stock, of_vendor) && i < stock->ordinal + stock->ordinals && i < MOST_ORDINALS; i++) {
+            all->items[i] = stock;
+            all->count = i < all->count ? all->count : i + 1;
+        }
+    }
+}
+
+static bool is_called(const struct stock *stock, const char *word)
+{
+    bool is_uuid = text_starts_with(word, "GPU-") && word[strlen("GPU-")];
+    return stock && (is_uuid ? strncasecmp(record_text(stock->gpu, F_UUID), word, strlen(word)) == 0
+                             : *word && text_equal(record_text(stock->gpu, F_ID), word));
+}
+
+/* The number that a word of a list stands for; `count` if it means no GPU, or more than one. */
+static unsigned number_meant(const struct numbering *from, const char *word, bool *is_number)
+{
+    unsigned meant = from->count;
+    if (text_to_unsigned(word, UINT_MAX, &meant)) {
+        *is_number = true;
+        return meant < from->count && from->items[meant] ? meant : from->count;
+    }
+    for (unsigned i = 0; i < from->count; i++) {
+        if (is_called(from->items[i], word) && meant < from->count)
+            return from->count;
+        meant = is_called(from->items[i], word) ? i : meant;
+    }
+    return meant;
+}
+
+/* As in CUDA, a list ends at the first word that means no GPU, or one that it has named before. */
+static struct numbering narrowed(const struct numbering *from, const char *list)
+{
+    struct numbering left = {0};
+    bool is_taken[MOST_ORDINALS] = {false};
+    if (!list || text_equal(list, "all"))
+        return *from;
+    AUTO_FREE char *copy = text_copy(list);
+    char *rest = copy;
+    for (const char *word; (word = text_next(&rest, ","));) {
+        unsigned number = number_meant(from, word, &left.has_used_numbers);
+        if (number == from->count || is_taken[number])
+            break;
+        is_taken[number] = true;
+        left.items[left.count++] = from->items[number];
+    }
+    return left;
+}
+
+static bool has_whole(const struct numbering *numbering, const struct stock *stock)
+{
+    unsigned found = 0;
+    for (unsigned i = 0; i < numbering->count; i++)
+        found += numbering->items[i] == stock;
+    return found == stock->ordinals;
+}
+
+/* CUDA counts the fastest GPU first, and nothing but CUDA knows which that is. */
+static bool is_order_unknown(const struct numbering *all, const struct stock *stock)
+{
+    const char *order = getenv("CUDA_DEVICE_ORDER");
+    bool is_mixed = false;
+    for (unsigned i = 0; i < all->count; i++)
+        is_mixed |= all->items[i] && record_has(all->items[i]->gpu, F_NAME) &&
+                    !text_equal(record_text(all->items[i]->gpu, F_NAME), record_text(stock->gpu, F_NAME));
+    return is_mixed && is_made_by(stock->gpu, VENDOR_NVIDIA) && !(order && text_equal(order, "PCI_BUS_ID"));
+}
+
+static const char *slurm_grant(void)
+{
+    return getenv("SLURM_STEP_GPUS") ? getenv("SLURM_STEP_GPUS") : getenv("SLURM_JOB_GPUS");
+}
+
+/* Slurm counts through gres.conf. A job that can open no more GPUs than it was given is in a cgroup of just those. */
+static bool is_in_slurm_grant(const struct numbering *all, const struct stock *stock)
+{
+    struct set granted = set_parse(slurm_grant());
+    unsigned granted_count = 0;
+    unsigned count = 0;
+    unsigned position = 0;
+    FOR_EACH_MEMBER (number, &granted)
+        granted_count++;
+    for (unsigned i = 0; i < all->count; i++) {
+        bool is_new = all->items[i] && all->items[i]->ordinal == i;
+        count += is_new;
+        position += is_new && all->items[i] < stock;
+    }
+    return count <= granted_count || set_has(&granted, position);
+}
+
+char *why_hidden(const struct inventory *inventory, const struct stock *stock)
+{
+    struct names names = names_for(inventory, stock);
+    struct numbering all = {0};
+    number_all(inventory, stock, &all);
+    const char *first_list = *names.items ? getenv(*names.items) : NULL;
+    struct numbering first = narrowed(&all, first_list);
+    bool is_any_set = false;
+    for (const char **name = names.items; *name; name++) {
+        const char *list = getenv(*name);
+        bool nests =
+            names.do_later_ones_nest && list && first_list && !text_equal(list, first_list); /* Slurm sets all alike */
+        struct numbering left = narrowed(nests ? &first : &all, list);
+        is_any_set |= list != NULL;
+        if (left.has_used_numbers && left.count && left.count < all.count && is_order_unknown(&all, stock) &&
+            !slurm_grant())
+            return text_format("among several models, the numbers in %s need CUDA_DEVICE_ORDER=PCI_BUS_ID", *name);
+        if (!has_whole(&left, stock))
+            return text_format("%s hides it", *name);
+    }
+    if (slurm_grant() ? !is_in_slurm_grant(&all, stock) : getenv("SLURM_JOB_ID") && !is_any_set)
+        return text_copy("Slurm has not given it to this job");
+    return NULL;
+}
+
+char *visible_ids(const struct inventory *inventory, const struct stock *of_vendor, bool is_confined)
+{
+    const size_t room = 32768;
+    const char *vendor = record_text(of_vendor->gpu, F_VENDOR);
+    bool takes_uuids = text_is_one_of(vendor, VENDOR_NVIDIA "|" VENDOR_AMD);
+    bool renumbers = is_confined && text_is_one_of(vendor, VENDOR_NVIDIA "|" VENDOR_AMD "|" VENDOR_INTEL "|Ascend");
+    char *list = allocate_zeroed(room, 1);
+    FOR_EACH_CHOSEN (stock, inventory) {
+        unsigned first = renumbers ? 0 : stock->ordinal;
+        if (!is_of_same_vendor(stock, of_vendor))
+            continue;
+        FOR_EACH_CHOSEN (other, inventory)
+            first +=
+                renumbers && is_of_same_vendor(stock, other) && other->ordinal < stock->ordinal ? other->ordinals : 0;
+        if (takes_uuids && stock->ordinals <= 1 && text_starts_with(record_text(stock->gpu, F_UUID), "GPU-"))
+            text_append(list, room, ",", "%s", record_text(stock->gpu, F_UUID));
+        else if (!main_variable(stock) && record_has(stock->gpu, F_ID))
+            text_append(list, room, ",", "%s", record_text(stock->gpu, F_ID));
+        else
+            for (unsigned i = 0; i < stock->ordinals; i++)
+                text_append(list, room, ",", "%u", first + i);
+    }
+    return list;
+}
+
+/* The first value for a name stands. It takes over the value. */
+static void add(struct variables *variables, const char *name, char *value)
+{
+    bool is_new = name && variables->count < COUNT_OF(variables->items);
+    for (size_t i = 0; is_new && i < variables->count; i++)
+        is_new = !text_equal(variables->items[i].name, name);
+    if (is_new)
+        variables->items[variables->count++] = (struct variable){name, value};
+    else
+        free(value);
+}
+
+static char *counted_from_zero(const char *list)
+{
+    size_t room = 8 * strlen(list) + 2;
+    char *numbers = allocate_zeroed(room, 1);
+    for (unsigned i = 0; list; list = strchr(list + 1, ','))
+        text_append(numbers, room, ",", "%u", i++);
+    return numbers;
+}
+
+struct variables variables_for(const struct inventory *inventory, bool is_confined)
+{
+    struct variables variables = {0};
+    FOR_EACH_CHOSEN (stock, inventory) {
+        struct names names = names_for(inventory, stock);
+        AUTO_FREE char *ids = visible_ids(inventory, stock, is_confined);
+        for (const char **name = names.items; *name; name++)
+            add(&variables, *name,
+                names.do_later_ones_nest && name != names.items && *ids ? counted_from_zero(ids) : text_copy(ids));
+        if (!*names.items)
+            add(&variables, "ANYSMI_VISIBLE_DEVICES", text_copy(ids));
+        if (is_made_by(stock->gpu, VENDOR_NVIDIA) && !record_has(stock->gpu, F_UUID))
+            add(&variables, "CUDA_DEVICE_ORDER", text_copy("PCI_BUS_ID"));
+    }
+    FOR_EACH_STOCK (stock, inventory)
+        add(&variables, main_variable(stock), text_copy(""));
+    return variables;
+}
+
+void variables_free(struct variables *variables)
+{
+    while (variables->count)
+        free(variables->items[--variables->count].value);
+}

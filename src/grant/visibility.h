@@ -1,0 +1,32 @@
+/* The variables that confine a job to some GPUs: what the caller's allow, and what a new job's must be. */
+#pragma once
+
+#include "grant/inventory.h"
+
+#define AUTO_VARIABLES __attribute__((cleanup(variables_free)))
+
+/* NULL if the caller may use the GPU, or else words that say what keeps it away. The caller frees them. */
+char *why_hidden(const struct inventory *inventory, const struct stock *stock);
+
+struct variable {
+    const char *name;
+    char *value;
+};
+
+struct variables {
+    struct variable items[32];
+    size_t count;
+};
+
+/*
+ * Those that show a job the chosen GPUs and no others. A runtime that can open no others numbers them from 0, so say
+ * whether the job will be confined.
+ */
+struct variables variables_for(const struct inventory *inventory, bool is_confined);
+void variables_free(struct variables *variables);
+
+/* The chosen GPUs of one vendor, as its variable takes them. The caller frees the list. */
+char *visible_ids(const struct inventory *inventory, const struct stock *of_vendor, bool is_confined);
+
+/* NULL for a vendor that has none. */
+const char *main_variable(const struct stock *stock);

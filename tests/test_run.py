@@ -1,0 +1,245 @@
+import os
+import pty
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+from machine import BINARY, BUILD, wait_until
+from server import Server, add_nodes, busy, need_root, uuid, uuids
+
+SHELL = ("--", "/bin/sh", "-c")
+NOBODY = 65534
+
+
+@contextmanager
+def holding(server, *arguments, script="echo $CUDA_VISIBLE_DEVICES; read line", **options):
+    """A job that has started, and that ends when its input does."""
+    with server.start("run", *arguments, *SHELL, script, **options) as process:
+        try:
+            process.first_line = process.stdout.readline().decode().strip()
+            yield process
+        finally:
+            process.stdin.close()
+
+
+def test_the_job_gets_its_gpus_its_arguments_and_its_exit_code(server):
+    result = server.rules(busy(0)).run(
+        "run", "-n", 2, *SHELL, 'echo $CUDA_VISIBLE_DEVICES "$@"; exit 7', "-", "--json", "-n", "burn"
+    )
+    assert (result.status, result.out) == (7, f"{uuids(2, 3)} --json -n burn\n")
+
+
+def test_a_lock_lasts_as_long_as_the_job(server):
+    with holding(server, "-n", 2) as job:
+        assert job.first_line == uuids(0, 1)
+        assert server.picks("-n", 2) == [2, 3]
+        assert "GPU 1: another `anysmi run` holds it" in server.refusal(
+            "run", "-i", "1,2", *SHELL, "echo ran", status=6
+        )
+        assert server.picks("-i", 2) == [2]
+    assert server.picks("-n", 2) == [0, 1]
+
+
+def test_a_kill_ends_the_job_and_the_lock(server):
+    with holding(server, "-i", 0) as job:
+        job.kill()
+        assert job.stdout.read() == b""
+        wait_until(lambda: server.run("pick", "-i", 0).status == 0)
+
+
+def test_what_the_job_leaves_behind_does_not_keep_the_lock(server):
+    with holding(server, "-i", 0, script="exec 9<&0; /bin/cat <&9 & echo") as job:
+        job.wait()
+        assert server.picks("-i", 0) == [0]
+
+
+def test_a_card_without_an_address_is_locked_by_its_node(machine):
+    machine.without_nvidia().add_entry(
+        "for id in a b; do echo $id, One, 1000, 30, 1000, 0, 0, 5; done", first_device="/dev/acme0"
+    )
+    add_nodes(machine, "acme0", "acme1")
+    with holding(machine, "-n", 1, script="echo $ANYSMI_VISIBLE_DEVICES; read line") as job:
+        assert (job.first_line, machine.out("pick", "-n", 1)) == ("a", "b\n")
+
+
+def test_waiting(server):
+    with holding(server, "-n", 7):
+        assert "waiting" in server.run("run", "-n", 2, "--wait", 0.2, *SHELL, "echo ran").err
+        assert "9 GPUs are wanted" in server.refusal("run", "-n", 9, "--wait", *SHELL, "echo ran", status=6)
+        waiter = server.start("run", "-n", 2, "--wait", *SHELL, "echo ran")
+        assert b"waiting" in waiter.stderr.readline()
+    assert waiter.communicate(timeout=30)[0] == b"ran\n"
+
+
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1"])
+def test_signals_are_passed_on(server, name):
+    with holding(server, "-n", 1, script=f"trap 'exit 9' {name}; echo; read line", preexec_fn=heed_signals) as job:
+        job.send_signal(signal.Signals["SIG" + name])
+        assert job.wait(20) == 9
+
+
+def heed_signals():
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
+def test_it_dies_as_the_job_did(server):
+    with server.start("run", "-n", 1, *SHELL, "kill -PIPE $$") as job:
+        assert job.wait(20) == -signal.SIGPIPE
+
+
+def test_ctrl_c_reaches_the_job_once(server):
+    count = "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [2]); print(flush=True); s.sigwait([2]); print(s.sigtimedwait([2], .3))"
+    keyboard, terminal = pty.openpty()
+    with server.start(
+        "run", "-n", 1, "--", sys.executable, "-c", count, stdin=terminal, under=["setsid", "--ctty"]
+    ) as job:
+        job.stdout.readline()
+        os.write(keyboard, b"\x03")
+        assert job.communicate(timeout=20)[0] == b"None\n"
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_binding(server):
+    cpus = sorted(os.sched_getaffinity(0))
+    server.write("sys/bus/pci/devices/0000:0b:00.0/local_cpulist", f"{cpus[-1]},5000\n")
+    server.write("sys/bus/pci/devices/0000:1b:00.0/local_cpulist", "5000\n")
+    show = ("--", sys.executable, "-c", "import os; print(sorted(os.sched_getaffinity(0)))")
+    assert server.out("run", "-i", 0, *show) == f"{cpus[-1:]}\n"
+    assert server.out("run", "-i", 0, "--no-bind", *show) == f"{cpus}\n"
+    result = server.run("run", "-i", 1, *show)
+    assert (result.out, "not bound" in result.err) == (f"{cpus}\n", True)
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/numa_maps"), reason="this kernel has no NUMA")
+def test_memory_is_bound(server):
+    assert " bind:0 " in server.out("run", "-i", 0, "--", "/bin/cat", "/proc/self/numa_maps")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ("-n 1", 2, "after --"),
+        ("-n 1 true", 2, "the command goes after --"),
+        ("-n 1 -- nothing", 127, "cannot run nothing"),
+        ("-n 1 -- /", 126, "cannot run /"),
+        ("-n 1 --confine -- true", 2, "needs --user"),
+        ("-n 1 --from x -- true", 2, "neither --from"),
+        ("-i 0,1 -- /bin/echo", 6, "GPU 1: /dev/nvidia3 is missing"),
+    ],
+)
+def test_mistakes(server, arguments, status, words):
+    (server.root / "dev/nvidia3").unlink()
+    assert words in server.refusal("run", *arguments.split(), status=status)
+
+
+@pytest.fixture
+def open_server():
+    """One that other users can read and run."""
+    need_root()
+    with tempfile.TemporaryDirectory() as scratch:
+        server = Server(Path(scratch)).make_real_nodes()
+        (server.bin / "anysmi").unlink()
+        shutil.copy(BINARY, server.bin)
+        server.folder.chmod(0o755)
+        server.trace.chmod(0o666)
+        yield server
+
+
+@pytest.mark.full
+def test_twenty_runs_by_two_users_never_share_a_gpu(open_server):
+    claims = open_server.folder / "claims"
+    claims.mkdir()
+    claims.chmod(0o777)
+    script = (
+        'cd claims; ids=$(echo $CUDA_VISIBLE_DEVICES | tr , " "); mkdir $ids && sleep 0.2 && rmdir $ids && echo $ids'
+    )
+    with ExitStack() as stack:
+        jobs = [
+            stack.enter_context(
+                open_server.start(
+                    "run", "-n", 1 + number % 3, "--wait", *SHELL, script, env={"PATH": "/usr/bin"},
+                    under=["setpriv", f"--reuid={NOBODY - number % 2}", f"--regid={NOBODY}", "--clear-groups"],
+                )
+            )
+            for number in range(20)
+        ]  # fmt: skip
+        given = [job.communicate(timeout=100)[0].decode().split() for job in jobs]
+    assert [len(ids) for ids in given] == [1 + number % 3 for number in range(20)]
+    assert {each for ids in given for each in ids} <= set(map(uuid, range(8)))
+
+
+def mount_of(kind, option=""):
+    mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
+    return next((Path(each[1]) for each in mounts if each[2] == kind and option in each[3]), None)
+
+
+@pytest.fixture(params=["v1", "v2"])
+def hierarchy(request):
+    """A cgroup of the test's own under the present one, and the words that run a command in it."""
+    need_root()
+    old, new = mount_of("cgroup", "devices"), mount_of("cgroup2")
+    mount, label = (old, "devices") if request.param == "v1" else (new, "")
+    if not mount:
+        pytest.skip(f"cgroup {request.param} is not mounted")
+    paths = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    folder = Path(tempfile.mkdtemp(prefix="test-", dir=f"{mount}{paths[label]}"))
+    without_v1 = f"umount {old};" if old and request.param == "v2" else ""
+    yield (
+        folder,
+        [
+            "unshare",
+            "--mount",
+            "/bin/sh",
+            "-c",
+            f'PATH=/usr/bin; {without_v1} echo $$ >{folder}/cgroup.procs; exec "$0" "$@"',
+        ],
+    )
+    folder.rmdir()
+
+
+PROBE = "for n in 0 1 2 3 ctl; do (: <$0/dev/nvidia$n) 2>&1 | grep -q 'not permitted' && printf '%s ' $n; done; id -u"
+
+
+def confined(server, words, *arguments, script=PROBE):
+    return server.run("run", *arguments, "--confine", "--user", "nobody", *SHELL, script, server.root, under=words)
+
+
+@pytest.mark.full
+def test_a_confined_job_opens_only_its_own(open_server, hierarchy):
+    folder, words = hierarchy
+    open_server.rules("2 DeviceGetHandleByIndex_v2 = !15")
+    assert confined(open_server, words, "-i", 0)[:2] == (0, f"0 1 3 {NOBODY}\n")
+    assert f"{folder.name}/anysmi-" in confined(open_server, words, "-n", 1, script="cat /proc/self/cgroup").out
+    assert confined(open_server, words, "-n", 1, script="setsid sleep 100 &").status == 0
+    assert not list(folder.glob("anysmi-*"))
+
+
+@pytest.mark.full
+def test_the_callers_rules_stay(open_server, hierarchy):
+    folder, words = hierarchy
+    if (folder / "devices.deny").exists():
+        (folder / "devices.deny").write_text("c 1:7 rw")
+    else:
+        subprocess.run([BUILD / "tests/deny_full", folder], check=True)
+    result = confined(open_server, words, "-i", 0, script=f"head -c1 /dev/full; {PROBE}")
+    assert (result.out, "not permitted" in result.err) == (f"0 1 3 {NOBODY}\n", True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("rule", "out"), [("c 60:* rw", f"0 1 3 {NOBODY}\n"), ("c *:* rw", "")])
+def test_under_a_list_of_what_is_allowed(open_server, hierarchy, rule, out):
+    folder, words = hierarchy
+    if not (folder / "devices.deny").exists():
+        pytest.skip("only cgroup v1 has such lists")
+    (folder / "devices.deny").write_text("a")
+    for allowed in ("c 1:* rw", rule):
+        (folder / "devices.allow").write_text(allowed)
+    result = confined(open_server, words, "-i", 0)
+    assert (result.out, result.status) == (out, 0 if out else 4), result.err
