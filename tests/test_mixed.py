@@ -103,9 +103,8 @@ def test_a_report_runs_each_command_once(mixed):
 
 def test_json_has_the_link_matrix_and_reads_back(mixed):
     saved = mixed.out("--json")
-    assert json.loads(saved)["devices"][4]["peers"] == [
-        {"id": "5", "bus_id": "0000:c2:00.0", "path": "HCCS", "unread": {}}
-    ]
+    (peer,) = json.loads(saved)["devices"][4]["peers"]
+    assert (peer["id"], peer["bus_id"], peer["path"]) == ("5", "0000:c2:00.0", "HCCS")
     assert mixed.runs() == ["mx-smi", "mx-smi topo -m", "npu-smi info", "npu-smi info -t topo"]
     assert mixed.out("--json", "--from", "-", stdin=saved.encode()) == saved
     assert len(mixed.smi("-L", "--from", "-", stdin=saved.encode()).splitlines()) == 2

@@ -140,4 +140,4 @@ static int run(struct invocation *invocation)
 }
 
 const struct command DEVICES_COMMAND = {
-    "devices", "Print what a job or a container needs to use GPUs", {OPTIONS, OPTION_COUNT}, run};
+    "devices", "Print what a job or container needs to use GPUs", {OPTIONS, OPTION_COUNT}, run};

@@ -138,8 +138,5 @@ static int run(struct invocation *invocation)
     return 128 + WTERMSIG(status);
 }
 
-const struct command RUN_COMMAND = {"run",
-                                    "Start a job on the best free GPUs, and keep others off them",
-                                    {OPTIONS, OPTION_COUNT},
-                                    run,
-                                    .takes_command = true};
+const struct command RUN_COMMAND = {
+    "run", "Start a job on the best free GPUs, and lock them", {OPTIONS, OPTION_COUNT}, run, .takes_command = true};

@@ -11,8 +11,8 @@
 #include "base/set.h"
 
 enum {
-    MOST_WORK = 3000000, /* of one search, in candidates looked at; about 50 ms */
-    WEIGHT_BITS = 8,     /* a link outweighs all of a GPU's worse ones */
+    MOST_WORK = 30000000, /* of one search, in candidates looked at; some 40 ms */
+    WEIGHT_BITS = 8,      /* a link outweighs all of a GPU's worse ones */
     MOST_WEIGHTS = 13
 };
 

@@ -25,6 +25,11 @@ LAYOUTS += [
     "nvlink -e",
     "nvlink -p",
     "nvlink -gt d",
+    "topo -m",
+    "topo -mp",
+    "topo -p2p r",
+    "topo -c 0",
+    "topo -C -M -i 0",
 ]
 FIELDS = "index,name,temperature.gpu,utilization.gpu,memory.used,memory.total,power.draw,power.limit"
 TIMED = ["", "-L", f"--query-gpu={FIELDS} --format=csv", "-q", "-q -x", "dmon -c 1 -s pucvmet"]

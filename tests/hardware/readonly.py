@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 READING = re.compile(
     r"|-L|-B|--version|-q( -x| -u -x| -d [A-Z_]+)?|--help-query-[a-z-]+|--query-[a-z-]+=[\w.,]+ --format=csv"
-    r"|[dp]mon -c 1( -s [a-z]+)?|nvlink (-[scepR]|-gt [dr])"
+    r"|[dp]mon -c 1( -s [a-z]+)?|nvlink (-[scepR]|-gt [dr])|topo (-mp?|-p2p r|-c 0|-C -M -i 0)"
 )
 
 
