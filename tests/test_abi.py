@@ -53,6 +53,7 @@ STRUCTURES = [
     "confidential_state ConfComputeSystemState environment ccFeature devToolsMode",
     "accounting AccountingStats gpuUtilization memoryUtilization maxMemoryUsage time startTime isRunning reserved",
     "excluded ExcludedDeviceInfo pciInfo uuid",
+    "event EventData device eventType eventData gpuInstanceId computeInstanceId",
 ]
 
 
@@ -91,7 +92,9 @@ def shape_of(parameters):
 def test_constants(header, tmp_path):
     names = re.findall(r"^    (NVML_\w+) =", (SOURCE / "abi.h").read_text(), re.M)
     assert len(names) > 150
-    assert_same(header, [(name, name) for name in names], tmp_path)
+    assert_same(
+        header, [(name, name) for name in names] + [("NVML_EVENT_XID", "nvmlEventTypeXidCriticalError")], tmp_path
+    )
 
 
 def test_structures(header, tmp_path):

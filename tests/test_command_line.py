@@ -126,6 +126,7 @@ def test_a_folder_includes_only_from_the_layers_below_it():
         "topology",
         "compute",
         "grant",
+        "history",
         "stress",
         "cli",
     ]

@@ -44,6 +44,11 @@ static inline bool text_starts_with(const char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool text_ends_with(const char *text, const char *suffix)
+{
+    return strlen(text) >= strlen(suffix) && text_equal(text + strlen(text) - strlen(suffix), suffix);
+}
+
 /* Finds what a mistyped word was meant to be. Set `typed`, offer the candidates, and read `best`. */
 struct suggestion {
     const char *typed;

@@ -1,9 +1,9 @@
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/bandwidth_output.h"
 #include "cli/judging.h"
 #include "format/findings.h"
-#include "stress/interruption.h"
 
 enum {
     TESTS,

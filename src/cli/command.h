@@ -31,11 +31,15 @@ struct command {
 };
 
 extern const struct command SHOW_COMMAND, SETTINGS_COMMAND, DMON_COMMAND, PMON_COMMAND, NVLINK_COMMAND, TOPO_COMMAND,
-    PICK_COMMAND, DEVICES_COMMAND, RUN_COMMAND, METRICS_COMMAND, ADAPTERS_COMMAND, BURN_COMMAND, BANDWIDTH_COMMAND,
-    ALLREDUCE_COMMAND;
+    PICK_COMMAND, DEVICES_COMMAND, RUN_COMMAND, DAEMON_COMMAND, REPLAY_COMMAND, METRICS_COMMAND, ADAPTERS_COMMAND,
+    BURN_COMMAND, BANDWIDTH_COMMAND, ALLREDUCE_COMMAND;
 
 /* Whether the argument is one of the settings that make SETTINGS_COMMAND the command. */
 bool is_setting(const char *argument);
+
+/* monitor.c: the words of --format. */
+struct monitor;
+bool parse_monitor_format(const char *words, struct monitor *monitor, struct error *error);
 
 /* messages.c: these write to stderr, with all text made printable. */
 void warn(const char *format, ...) PRINTF_LIKE(1);

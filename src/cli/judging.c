@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "format/findings.h"
-#include "stress/interruption.h"
 
 int run_stress_test(const struct stress_test *test, const struct invocation *invocation, void *context)
 {

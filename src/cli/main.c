@@ -35,12 +35,12 @@ static const struct option COMMON_OPTIONS[COMMON_COUNT] = {
 static const struct option_table COMMON = {COMMON_OPTIONS, COMMON_COUNT};
 
 static const struct command *const COMMANDS[] = {
-    &SHOW_COMMAND,     &SETTINGS_COMMAND, &DMON_COMMAND,      &PMON_COMMAND,     &NVLINK_COMMAND,
-    &TOPO_COMMAND,     &PICK_COMMAND,     &DEVICES_COMMAND,   &RUN_COMMAND,      &METRICS_COMMAND,
+    &SHOW_COMMAND,     &SETTINGS_COMMAND, &DMON_COMMAND,      &PMON_COMMAND,     &NVLINK_COMMAND, &TOPO_COMMAND,
+    &PICK_COMMAND,     &DEVICES_COMMAND,  &RUN_COMMAND,       &DAEMON_COMMAND,   &REPLAY_COMMAND, &METRICS_COMMAND,
     &ADAPTERS_COMMAND, &BURN_COMMAND,     &BANDWIDTH_COMMAND, &ALLREDUCE_COMMAND};
 
 static const char FOREIGN_COMMANDS[] =
-    "daemon|replay|drain|c2c|clocks|encodersessions|fbcsessions|vgpu|mig|compute-policy|boost-slider|power-hint|"
+    "drain|c2c|clocks|encodersessions|fbcsessions|vgpu|mig|compute-policy|boost-slider|power-hint|"
     "base-clocks|event-log|cper|conf-compute|gpm|pci|power-smoothing|power-profiles|rusd|prm|soc|stats";
 
 static const char *option_or_variable(const char *value, const char *variable)

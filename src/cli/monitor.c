@@ -40,7 +40,7 @@ static bool parse_stamps(const char *letters, struct monitor *monitor, struct er
            fail(error, EXIT_USAGE, "-o takes the letters D and T, not \"%.100s\"", letters);
 }
 
-static bool parse_format(const char *words, struct monitor *monitor, struct error *error)
+bool parse_monitor_format(const char *words, struct monitor *monitor, struct error *error)
 {
     static const char *const WORDS[] = {"csv", "noheader", "nounit|nounits", NULL};
     unsigned given = 0;
@@ -69,7 +69,7 @@ static int run(struct invocation *invocation, struct monitor *monitor, const cha
     struct error error;
     if (!monitor_select(monitor, values[SELECT] ? values[SELECT] : usual_letters, &error) ||
         (values[STAMPS] && !parse_stamps(values[STAMPS], monitor, &error)) ||
-        (values[FORMAT] && !parse_format(values[FORMAT], monitor, &error)) ||
+        (values[FORMAT] && !parse_monitor_format(values[FORMAT], monitor, &error)) ||
         (values[COUNT] && !parse_count(values[COUNT], &schedule.count, &error)) ||
         (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &schedule.interval, &error)))
         return report(&error);

@@ -18,14 +18,6 @@ enum {
     COMMAND_COLUMNS = 15
 };
 
-struct monitor_column {
-    char group;
-    const char *heading, *unit;
-    enum field_id field;
-    double per_unit;          /* if not 0, the value is divided by it and rounded down */
-    int heading_width, width; /* if not VALUE_COLUMNS */
-};
-
 static const struct monitor_column COLUMNS[] = {
     {'p', "pwr", "W", F_POWER, 1},
     {'p', "gtemp", "C", F_TEMP},
@@ -95,7 +87,7 @@ bool monitor_select(struct monitor *monitor, const char *letters, struct error *
     if (monitor->is_of_processes)
         add_column(monitor, &COMMAND_COLUMN);
     return is_valid || fail(error, EXIT_USAGE, "-s takes letters from \"%s\", not \"%.100s\"",
-                            monitor->is_of_processes ? "um" : "pucvmet", letters);
+                            monitor->is_of_processes ? "um" : ALL_MONITOR_LETTERS, letters);
 }
 
 void monitor_request(const struct monitor *monitor, struct request *request)
@@ -114,7 +106,7 @@ static void write_start(FILE *out, const struct monitor *monitor, char mark, con
     if (monitor->has_date)
         fprintf(out, "%-*s%s", time_columns, date, separator);
     if (monitor->has_time)
-        fprintf(out, "%-*s%s", time_columns, time, separator);
+        fprintf(out, "%-*s%s", time_columns - monitor->is_replay, time, separator);
     fprintf(out, monitor->is_csv ? "%*s" : "%*s ", monitor->is_csv ? 0 : INDEX_COLUMNS, gpu);
 }
 
@@ -141,6 +133,12 @@ static void write_header(FILE *out, const struct monitor *monitor)
     for (size_t i = 0; i < monitor->column_count; i++)
         write_cell(out, monitor, monitor->columns[i], monitor->columns[i]->heading_width, monitor->columns[i]->unit);
     fputc('\n', out);
+}
+
+void monitor_start_row(FILE *out, struct monitor *monitor)
+{
+    if (monitor->rows++ % ROWS_PER_HEADER == 0 && !monitor->omits_header)
+        write_header(out, monitor);
 }
 
 static void write_command(FILE *out, const struct monitor *monitor, const struct record *process)
@@ -172,8 +170,7 @@ static struct cell value_cell(const struct monitor_column *column, const struct 
 static void write_row(FILE *out, struct monitor *monitor, const struct tm *now, unsigned gpu,
                       const struct record *record)
 {
-    if (monitor->rows++ % ROWS_PER_HEADER == 0 && !monitor->omits_header)
-        write_header(out, monitor);
+    monitor_start_row(out, monitor);
     char date[16];
     char time[16];
     strftime(date, sizeof date, "%Y%m%d", now);

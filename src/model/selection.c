@@ -128,7 +128,7 @@ static bool mark_range(const char *id, unsigned first, unsigned last, const stru
     return found == last - first + 1 || report_unknown(id, true, machine, error);
 }
 
-static bool mark(const char *id, const struct snapshot *machine, bool *marks, struct error *error)
+bool selection_mark(const char *id, const struct snapshot *machine, bool *marks, struct error *error)
 {
     unsigned first;
     unsigned last;
@@ -155,7 +155,7 @@ bool selection_apply(const char *ids, const struct snapshot *machine, struct sna
     AUTO_FREE char *copy = ids ? text_copy(ids) : NULL;
     char *rest = copy;
     for (const char *id; (id = text_next(&rest, ","));)
-        if (!mark(id, machine, marks, error))
+        if (!selection_mark(id, machine, marks, error))
             return false;
 
     chosen->host = machine->host;

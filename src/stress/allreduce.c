@@ -3,11 +3,11 @@
 #include <errno.h>
 #include <inttypes.h>
 
+#include "base/interruption.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "health/links.h"
 #include "stress/bandwidth.h"
-#include "stress/interruption.h"
 #include "stress/listen.h"
 
 static const double LINK_TEST_MIB = 64;

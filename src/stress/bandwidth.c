@@ -2,9 +2,9 @@
 
 #include <sys/socket.h>
 
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "stress/interruption.h"
 #include "stress/listen.h"
 
 enum {

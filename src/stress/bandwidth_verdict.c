@@ -1,11 +1,11 @@
 #include <inttypes.h>
 
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "health/links.h"
 #include "stress/bandwidth.h"
-#include "stress/interruption.h"
 
 /* The least share of a link, by mover, one way and both ways. docs/bandwidth.md has the reasons. */
 static const double FLOORS[][2] = {[MOVER_ENGINE] = {0.55, 0.35}, [MOVER_KERNEL] = {0.4, 0.25}};

@@ -5,9 +5,9 @@
 #include <sys/socket.h>
 
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "stress/interruption.h"
 
 static const double WATCH_SECONDS = 1;
 static const double POLL_SECONDS = 0.1;

@@ -1,6 +1,6 @@
+#include "base/interruption.h"
 #include "base/number.h"
 #include "stress/burn.h"
-#include "stress/interruption.h"
 
 static const double USUAL_LIMIT = 90;
 

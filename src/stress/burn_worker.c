@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "stress/interruption.h"
 
 /* Each is at most eight times the work of the one before. A great depth makes the check a small part of a product. */
 static const struct shape SHAPES[] = {{256, 128},   {256, 512},   {512, 1024},  {1024, 2048},

@@ -4,10 +4,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/set.h"
-#include "stress/interruption.h"
 
 enum {
     WARM_UPS = 4,

@@ -1,7 +1,7 @@
 #include "stress/listen.h"
 
 #include "base/clock.h"
-#include "stress/interruption.h"
+#include "base/interruption.h"
 
 static const double POLL_SECONDS = 0.1;
 

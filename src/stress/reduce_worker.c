@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/interruption.h"
 #include "base/memory.h"
 #include "compute/nccl.h"
-#include "stress/interruption.h"
 #include "stress/ring.h"
 
 static const double REPORT_SECONDS = 0.2;

@@ -372,6 +372,16 @@ struct nvml_excluded {
     char uuid[80];
 };
 
+#define NVML_EVENT_XID 8ULL
+
+struct nvml_event {
+    nvml_device device;
+    uint64_t type, data;
+    uint32_t gpu_instance, compute_instance;
+};
+
+typedef struct nvml_event_set_handle *nvml_event_set;
+
 /* These only give NVML() its types. Nothing links against them. */
 const char *nvmlErrorString(unsigned code);
 unsigned nvmlInit_v2(void);
@@ -384,6 +394,9 @@ unsigned nvmlDeviceGetHandleByIndex_v2(unsigned index, nvml_device *device);
 unsigned nvmlDeviceGetHandleByPciBusId_v2(const char *bus_id, nvml_device *device);
 unsigned nvmlDeviceGetTopologyCommonAncestor(nvml_device device, nvml_device peer, unsigned *level);
 unsigned nvmlDeviceGetP2PStatus(nvml_device device, nvml_device peer, unsigned capability, unsigned *status);
+unsigned nvmlEventSetCreate(nvml_event_set *set);
+unsigned nvmlDeviceRegisterEvents(nvml_device device, unsigned long long types, nvml_event_set set);
+unsigned nvmlEventSetWait_v2(nvml_event_set set, struct nvml_event *event, unsigned milliseconds);
 unsigned nvmlDeviceValidateInforom(nvml_device device);
 unsigned nvmlDeviceGetFieldValues(nvml_device device, int count, struct nvml_field_value *values);
 unsigned nvmlDeviceGetPcieThroughput(nvml_device device, unsigned direction, unsigned *kilobytes_a_second);

@@ -110,6 +110,7 @@ static void read_inforom_checksum(struct target *gpu)
 static void read_gpu(struct target *gpu, const struct request *request)
 {
     gpu->pending = still_needed(gpu->record, request);
+    read_xids(gpu);
     bindings_read(gpu, GPU_BINDINGS);
     start_intervals(gpu);
     read_inforom_checksum(gpu);

@@ -33,6 +33,9 @@ void read_accounted_processes(struct target *gpu);
 /* samples.c */
 void read_sample_histories(struct target *gpu);
 
+/* xids.c */
+void read_xids(struct target *gpu);
+
 /* links.c */
 void read_links(struct target *gpu);
 

@@ -20,6 +20,8 @@ struct nvml_gpu {
     double failing_seconds; /* spent on failed calls in this job */
     struct violation_counter violations[2];
     uint64_t loads_read_at_us;
+    nvml_event_set events;
+    enum status listening; /* to those */
 };
 
 struct nvml {

@@ -1,7 +1,10 @@
-#include "stress/interruption.h"
+#include "base/interruption.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stddef.h>
+
+#include "base/clock.h"
 
 static volatile sig_atomic_t has_come;
 
@@ -24,6 +27,19 @@ void catch_interruptions(void)
 bool is_interrupted(void)
 {
     return has_come;
+}
+
+void sleep_unless_interrupted(double moment)
+{
+    sigset_t all;
+    sigset_t usual;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &usual);
+    while (!has_come && clock_steady() < moment) {
+        struct timespec left = clock_until(moment);
+        ppoll(NULL, 0, &left, &usual);
+    }
+    sigprocmask(SIG_SETMASK, &usual, NULL);
 }
 
 void leave_signals_to_parent(void)

@@ -1,10 +1,13 @@
-/* Ctrl-C, SIGTERM and SIGHUP end a stress test with its findings so far. A second one ends it at once. */
+/* Ctrl-C, SIGTERM and SIGHUP end a stress test or the daemon in good order. A second one ends it at once. */
 #pragma once
 
 #include <stdbool.h>
 
 void catch_interruptions(void);
 bool is_interrupted(void);
+
+/* Until a moment of the steady clock. */
+void sleep_unless_interrupted(double moment);
 
 /* For a worker, which would look like a bad GPU if it died of a signal to the whole job. */
 void leave_signals_to_parent(void);

@@ -1,0 +1,19 @@
+/* Little-endian numbers at any alignment. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+static inline uint64_t load_little(const void *from, size_t size)
+{
+    uint64_t number = 0;
+    while (size--)
+        number = number << 8 | ((const unsigned char *)from)[size];
+    return number;
+}
+
+static inline void store_little(void *to, size_t size, uint64_t number)
+{
+    for (size_t i = 0; i < size; i++)
+        ((unsigned char *)to)[i] = (unsigned char)(number >> 8 * i);
+}

@@ -1,0 +1,154 @@
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <syslog.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/interruption.h"
+#include "base/number.h"
+#include "base/unicode.h"
+#include "cli/command.h"
+#include "history/recorder.h"
+#include "history/views.h"
+
+static const double USUAL_INTERVAL = 10;
+static const double SHORTEST_INTERVAL = 0.1;
+static const unsigned MOST_DAYS = 10000;
+
+enum {
+    ID,
+    DELAY,
+    SELECT,
+    PATH,
+    JOIN,
+    KEEP,
+    FOREGROUND,
+    STOP,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [ID] = {ID_OPTION},
+    [DELAY] = {"-d|--delay", "SECONDS", "Time between samples, from 0.1 (10)"},
+    [SELECT] = {"-s|--select", "LETTERS", "What to record, as in dmon (" ALL_MONITOR_LETTERS ")"},
+    [PATH] = {"-p|--path", "DIR", "Where the logs go (" DEFAULT_LOG_FOLDER ")"},
+    [JOIN] = {"-j|--join", "TEXT", "Add this to their names"},
+    [KEEP] = {"--keep", "DAYS", "Remove those of these logs that are older"},
+    [FOREGROUND] = {"--foreground", NULL,
+                    "Stay in the terminal; with --json, print each\nsample's time once it is on the disk"},
+    [STOP] = {"-t|--term", NULL, "Stop the daemon; -p and -j say which"},
+};
+
+static void say_in_system_log(const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    syslog(LOG_DAEMON | LOG_WARNING, "%s", unicode_make_printable(text));
+}
+
+static bool parse(const struct invocation *invocation, struct recorder_options *options, double *interval,
+                  struct error *error)
+{
+    const char *const *values = invocation->values;
+    struct monitor columns = {0};
+    *options = (struct recorder_options){
+        invocation->machine, .folder = values[PATH] ? values[PATH] : DEFAULT_LOG_FOLDER,
+        values[JOIN] ? values[JOIN] : "", .say = values[FOREGROUND] ? warn : say_in_system_log};
+    options->machine.ids = values[ID];
+    if (invocation->machine.from)
+        return fail(error, EXIT_USAGE, "a saved machine has nothing to record; leave out --from");
+    if (invocation->wants_json && !values[FOREGROUND])
+        return fail(error, EXIT_USAGE, "--json goes with --foreground");
+    if (!monitor_select(&columns, values[SELECT] ? values[SELECT] : ALL_MONITOR_LETTERS, error) ||
+        (values[JOIN] && !check_series(values[JOIN], error)) ||
+        (values[DELAY] && !parse_duration("-d", values[DELAY], 1, interval, error)))
+        return false;
+    monitor_request(&columns, &options->metrics);
+    return (*interval >= SHORTEST_INTERVAL || fail(error, EXIT_USAGE, "-d takes at least %g s", SHORTEST_INTERVAL)) &&
+           parse_whole(&OPTIONS[KEEP], values[KEEP], 1, MOST_DAYS, &options->kept_days, error);
+}
+
+static void acknowledge(const struct chunk *entry)
+{
+    json_t *document = json_document();
+    json_object_set_new(document, "time", json_of_moment(entry->cells[CELL_TIME]));
+    json_write(stdout, document, true);
+    fflush(stdout);
+}
+
+/* The command that waits for the start gets its exit code through `starter`. */
+static void let_go_of_terminal(int starter, unsigned char status)
+{
+    AUTO_CLOSE int nothing = open("/dev/null", O_RDWR);
+    for (int standard = 0; standard <= 2; standard++)
+        dup2(nothing, standard);
+    if (write(starter, &status, 1) != 1)
+        say_in_system_log("the command that started the daemon has gone");
+    close(starter);
+}
+
+static int record(const struct recorder_options *options, double interval, bool acknowledges, int starter)
+{
+    struct recorder recorder;
+    struct error error;
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    catch_interruptions();
+    int status = recorder_open(&recorder, options, &error) ? EXIT_OK : report(&error);
+    if (starter >= 0)
+        let_go_of_terminal(starter, (unsigned char)status);
+    for (double due = clock_steady(); !status && !is_interrupted(); sleep_unless_interrupted(due)) {
+        if (recorder_sample(&recorder) && acknowledges)
+            acknowledge(&recorder.entry);
+        due += interval * larger(1, ceil((clock_steady() - due) / interval));
+    }
+    recorder_close(&recorder);
+    return status;
+}
+
+static int record_in_background(const struct recorder_options *options, double interval)
+{
+    int ends[2];
+    unsigned char status = EXIT_OTHER;
+    pid_t daemon = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
+    if (daemon < 0) {
+        warn("cannot start the daemon: %m");
+        return status;
+    }
+    close(ends[daemon ? 1 : 0]);
+    if (!daemon) {
+        setsid();
+        signal(SIGHUP, SIG_IGN);
+        openlog("anysmi", LOG_PID, LOG_DAEMON);
+        return record(options, interval, false, ends[1]);
+    }
+    if (read(ends[0], &status, 1) != 1)
+        warn("the daemon ended while it was starting");
+    else if (!status)
+        printf("Recording to %s, as process %d\n", options->folder, daemon);
+    return status;
+}
+
+static int run(struct invocation *invocation)
+{
+    const char *const *values = invocation->values;
+    struct recorder_options options;
+    struct error error;
+    double interval = USUAL_INTERVAL;
+    if (!parse(invocation, &options, &interval, &error))
+        return report(&error);
+    if (!values[STOP])
+        return values[FOREGROUND] ? record(&options, interval, invocation->wants_json, -1)
+                                  : record_in_background(&options, interval);
+    pid_t stopped = claim_stop_holder(values[PATH], values[JOIN], &error);
+    if (stopped)
+        printf("Stopped process %d\n", stopped);
+    return stopped ? EXIT_OK : report(&error);
+}
+
+const struct command DAEMON_COMMAND = {
+    "daemon", "Record the GPUs' history, a log for each day", {OPTIONS, OPTION_COUNT}, run};

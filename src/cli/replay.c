@@ -1,0 +1,182 @@
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/command.h"
+#include "history/names.h"
+#include "history/page.h"
+#include "history/period.h"
+#include "history/playback.h"
+#include "model/selection.h"
+
+enum {
+    FILENAME,
+    JOIN,
+    ID,
+    SELECT,
+    BEGIN,
+    END,
+    REDIRECT,
+    FORMAT,
+    EVENTS,
+    SUMMARY,
+    HTML,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [FILENAME] = {"-f|--filename", "PATH", "A log, or a folder of them (" DEFAULT_LOG_FOLDER ")"},
+    [JOIN] = {"-j|--join", "TEXT", "In a folder, only the logs of the daemon's -j"},
+    [ID] = {ID_OPTION},
+    [SELECT] = {"-s|--select", "LETTERS", "The columns, as in dmon (puc; for --html, all)"},
+    [BEGIN] = {"-b|--begin", "TIME", "HH:MM:SS, YYYY-MM-DD[ HH:MM:SS], 2h for two\nhours ago, or 0 for the start"},
+    [END] = {"-e|--end", "TIME", "The same, or 0 for the end"},
+    [REDIRECT] = {"-r|--redirect", "FILE", "Write to this file"},
+    [FORMAT] = {"--format", "WORDS", "csv, noheader, nounit"},
+    [EVENTS] = {"--events", NULL, "Lost GPUs, Xids, slowdowns and processes"},
+    [SUMMARY] = {"--summary", NULL, "Each GPU's ranges, energy, idle and slowed time"},
+    [HTML] = {"--html", "FILE", "Write a page of charts"},
+};
+
+struct replay {
+    const char *const *values;
+    struct playback playback;
+    struct history_view view;
+    struct history_summary summary;
+    size_t rows;
+    bool has_reading; /* in a chosen column */
+};
+
+static bool parse_view(const struct invocation *invocation, struct history_view *view, struct error *error)
+{
+    const char *const *values = invocation->values;
+    *view = (struct history_view){stdout, {.has_time = true, .is_replay = true}, invocation->wants_json, !values[ID]};
+    if (invocation->machine.from)
+        return fail(error, EXIT_USAGE, "replay reads a log with -f, and has no --from");
+    if (!!values[EVENTS] + !!values[SUMMARY] + !!values[HTML] > 1)
+        return fail(error, EXIT_USAGE, "replay takes one of --events, --summary and --html at a time");
+    if (!!values[FORMAT] + view->is_json + !!values[HTML] > 1 || (values[HTML] && values[REDIRECT]))
+        return fail(error, EXIT_USAGE,
+                    "replay takes one of --format, --json and --html, and --html names its own file");
+    return monitor_select(&view->monitor,
+                          values[SELECT] ? values[SELECT]
+                          : values[HTML] ? ALL_MONITOR_LETTERS
+                                         : "puc",
+                          error) &&
+           (!values[FORMAT] || parse_monitor_format(values[FORMAT], &view->monitor, error)) &&
+           (!values[ID] || selection_prepare(values[ID], &(struct request){0}, error));
+}
+
+static bool open_logs(struct replay *replay, struct error *error)
+{
+    const char *const *values = replay->values;
+    struct playback *playback = &replay->playback;
+    int64_t midday = -1;
+    if (!playback_open(playback, values[FILENAME] ? values[FILENAME] : DEFAULT_LOG_FOLDER, values[JOIN], error))
+        return false;
+    for (size_t i = playback->count; (values[BEGIN] || values[END]) && midday < 0 && i-- > 0;)
+        midday = log_midday(playback->paths[i]);
+    replay->view.monitor.has_date = playback->count > 1;
+    return period_parse(values[BEGIN], values[END], midday < 0 ? (int64_t)(1000 * clock_wall()) : midday,
+                        &playback->period, error);
+}
+
+/* The name counts too, for a log that is damaged or is yet to be made. */
+static bool open_output(const char *path, FILE **out, struct error *error)
+{
+    struct stat status;
+    AUTO_CLOSE int file =
+        path && stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (!path)
+        return true;
+    if (file_header_read(file).kind >= FILE_LOG || text_ends_with(path, LOG_SUFFIX) ||
+        text_ends_with(path, LOG_SUFFIX JOURNAL_SUFFIX))
+        return fail(error, EXIT_USAGE, "%s is a log, and would be overwritten; give another name", path);
+    FILE *opened = fopen(path, "we");
+    *out = opened ? opened : *out;
+    return opened || fail(error, EXIT_OTHER, "cannot write %s: %s", path, strerror(errno));
+}
+
+static bool has_chosen_reading(const struct monitor *monitor, const struct chunk *chunk)
+{
+    for (size_t i = 0; i < monitor->column_count; i++)
+        if (chunk_has_metric(chunk, metric_of(monitor->columns[i]->field)))
+            return true;
+    return false;
+}
+
+static bool take(const struct chunk *chunk, void *context)
+{
+    struct replay *replay = context;
+    replay->has_reading = replay->has_reading || has_chosen_reading(&replay->view.monitor, chunk);
+    if (replay->values[SUMMARY] || replay->values[HTML]) {
+        summary_add(&replay->summary, chunk);
+        replay->rows += chunk->sample_count;
+    } else {
+        replay->rows += (replay->values[EVENTS] ? write_events : write_samples)(&replay->view, chunk);
+    }
+    return !ferror(replay->view.out);
+}
+
+static bool add_to_page(const struct chunk *chunk, void *page)
+{
+    page_add(page, chunk);
+    return true;
+}
+
+static bool write_page(struct replay *replay, struct error *error)
+{
+    if (!replay->summary.count)
+        return fail(error, EXIT_NOT_FOUND, "the log has no samples in that time, so there is no page");
+    if (!open_output(replay->values[HTML], &replay->view.out, error))
+        return false;
+    struct page page = page_new(&replay->view, &replay->summary);
+    replay->playback.period = replay->summary.period; /* the log may have grown since */
+    replay->playback.complain = log_ignore;
+    playback_run(&replay->playback, add_to_page, &page, error);
+    page_write(&page);
+    page_free(&page);
+    return true;
+}
+
+static bool play(struct replay *replay, struct error *error)
+{
+    const char *const *values = replay->values;
+    if (!open_logs(replay, error) || !open_output(values[REDIRECT], &replay->view.out, error) ||
+        !playback_run(&replay->playback, take, replay, error) ||
+        (!ferror(replay->view.out) && !playback_check_ids(&replay->playback, error)) ||
+        (values[HTML] && !write_page(replay, error)))
+        return false;
+    if (values[SUMMARY])
+        write_history_summary(&replay->view, &replay->summary);
+    if (replay->summary.has_too_many_cards)
+        warn("cards past the limit of %d are left out", MOST_CARDS);
+    if (!replay->rows)
+        warn("the log has no %s%s", values[EVENTS] ? "events" : "samples",
+             values[BEGIN] || values[END] ? " in that time" : "");
+    else if (!replay->has_reading && !values[EVENTS])
+        warn("the log has no reading in any of these columns; see -s");
+    return (fflush(replay->view.out) == 0 && !ferror(replay->view.out)) || errno == EPIPE ||
+           fail(error, EXIT_OTHER, "cannot write the output: %s", strerror(errno));
+}
+
+static int run(struct invocation *invocation)
+{
+    struct replay replay = {invocation->values, {invocation->values[ID], .complain = warn}, .summary.period = NO_TIME};
+    struct error error;
+    signal(SIGPIPE, SIG_IGN);
+    tzset();
+    int status = parse_view(invocation, &replay.view, &error) && play(&replay, &error) ? EXIT_OK : report(&error);
+    if (replay.view.out != stdout)
+        fclose(replay.view.out);
+    summary_free(&replay.summary);
+    playback_close(&replay.playback);
+    return status;
+}
+
+const struct command REPLAY_COMMAND = {
+    "replay", "Print or chart a log of the daemon or nvidia-smi", {OPTIONS, OPTION_COUNT}, run};

@@ -1,0 +1,156 @@
+/* Some samples of one set of GPUs, with the events of that time: what a block of the log holds. */
+#pragma once
+
+#include "base/clock.h"
+#include "model/request.h"
+#include "model/snapshot.h"
+
+#define NO_READING INT64_MIN
+#define AUTO_CHUNK __attribute__((cleanup(chunk_free)))
+
+enum {
+    METRIC_COUNT = 22,
+    LOG_TEXT_SIZE = 128,
+    MOST_CARD_SAMPLES = 32768, /* of a chunk */
+    MOST_EVENTS = 4096
+};
+
+/* A reading is stored as a whole number, which times `size` and over `parts` is the field's value. */
+struct metric {
+    enum field_id field;
+    double size, parts;
+    enum rounding rounding; /* such that a replay prints what dmon would have */
+};
+
+extern const struct metric METRICS[METRIC_COUNT];
+
+/* -1 for a field that is none. */
+int metric_of(enum field_id field);
+int64_t metric_store(int metric, struct value value);
+struct value metric_value(int metric, int64_t stored);
+
+enum {
+    CARD_UUID,
+    CARD_BUS_ID,
+    CARD_SERIAL,
+    CARD_VENDOR,
+    CARD_NAME,
+    CARD_ID,
+    CARD_DRIVER,
+    CARD_TEXT_COUNT
+};
+
+extern const enum field_id CARD_FIELDS[CARD_TEXT_COUNT + 1];
+
+/* Unused bytes are 0, so that two can be compared whole. */
+struct log_card {
+    unsigned index;
+    char texts[CARD_TEXT_COUNT][LOG_TEXT_SIZE];
+};
+
+/* Stores printable text, cut to fit. */
+void log_text_set(char to[LOG_TEXT_SIZE], const char *text);
+
+/* Fills in the texts that the device has, and leaves the others. */
+void log_card_update(struct log_card *card, const struct device *device);
+bool is_same_card(const struct log_card *a, const struct log_card *b);
+
+#define EVENT_START "start"
+#define EVENT_STOP "stop"
+#define EVENT_GAP "gap"
+#define EVENT_CLOCK "clock"
+#define EVENT_LOST "lost"
+#define EVENT_BACK "back"
+#define EVENT_XID "xid"
+#define EVENT_SLOWDOWN_START "slowdown_start"
+#define EVENT_SLOWDOWN_END "slowdown_end"
+#define EVENT_PROCESS_START "process_start"
+#define EVENT_PROCESS_END "process_end"
+
+struct log_event {
+    int64_t time;
+    bool has_card;
+    struct log_card card;
+    unsigned number; /* an Xid or a process id; or 0 */
+    char kind[LOG_TEXT_SIZE], user[LOG_TEXT_SIZE], text[LOG_TEXT_SIZE];
+};
+
+/* The cells of a sample. Both are in ms, the time since 1970. Each card's METRIC_COUNT readings follow. */
+enum {
+    CELL_TIME,
+    CELL_SPAN, /* since the sample before, or 0 if that is not known */
+    CELL_READINGS
+};
+
+struct chunk {
+    char host[LOG_TEXT_SIZE];
+    struct log_card *cards;
+    size_t card_count, card_capacity;
+    int64_t *cells; /* sample after sample */
+    size_t sample_count, cell_capacity;
+    struct log_event *events;
+    size_t event_count, event_capacity;
+};
+
+static inline size_t chunk_width(const struct chunk *chunk)
+{
+    return CELL_READINGS + chunk->card_count * METRIC_COUNT;
+}
+
+static inline int64_t *chunk_sample(const struct chunk *chunk, size_t sample)
+{
+    return chunk->cells + sample * chunk_width(chunk);
+}
+
+static inline int64_t *chunk_readings(const struct chunk *chunk, size_t sample, size_t card)
+{
+    return chunk_sample(chunk, sample) + CELL_READINGS + card * METRIC_COUNT;
+}
+
+/* Each result is valid until the next of its kind is added. All cards come before the first sample. */
+struct log_card *chunk_add_card(struct chunk *chunk);
+int64_t *chunk_add_sample(struct chunk *chunk, int64_t time, int64_t span);
+struct log_event *chunk_add_event(struct chunk *chunk, int64_t time, const char *kind, const struct log_card *card);
+
+/* Returns false, and adds nothing, if both have samples and their hosts or cards differ. */
+bool chunk_append(struct chunk *chunk, const struct chunk *more);
+
+bool chunk_has_metric(const struct chunk *chunk, int metric);
+
+static inline bool chunk_is_empty(const struct chunk *chunk)
+{
+    return !chunk->sample_count && !chunk->event_count;
+}
+
+static inline struct date local_time(int64_t time, const char *format)
+{
+    return clock_date((double)time / 1000, format, localtime_r);
+}
+
+/* Both ends count. */
+struct period {
+    int64_t begin, end;
+};
+
+static inline bool period_has(struct period period, int64_t time)
+{
+    return time >= period.begin && time <= period.end;
+}
+
+static inline bool periods_meet(struct period a, struct period b)
+{
+    return a.begin <= b.end && b.begin <= a.end;
+}
+
+#define ALL_TIME ((struct period){0, (int64_t)1 << 47})
+#define NO_TIME ((struct period){INT64_MAX, 0})
+
+/* Widens the period to cover the chunk. */
+struct period chunk_period(const struct chunk *chunk, struct period period);
+
+/* Drops the samples and events of other times, and the cards that are not kept. */
+void chunk_narrow(struct chunk *chunk, struct period period, const bool *keeps_card);
+
+/* Keeps the memory for the next use. */
+void chunk_clear(struct chunk *chunk);
+void chunk_free(struct chunk *chunk);

@@ -1,0 +1,73 @@
+#include "base/clock.h"
+#include "base/text.h"
+#include "format/json.h"
+#include "format/query.h"
+#include "history/views.h"
+
+static bool is_of_process(const struct log_event *event)
+{
+    return text_starts_with(event->kind, "process_");
+}
+
+struct cell event_words(const struct log_event *event)
+{
+    struct cell words = {""};
+    if (event->number)
+        text_append(words.text, sizeof words.text, "", "%s %u", is_of_process(event) ? "pid" : "Xid", event->number);
+    if (*event->user)
+        text_append(words.text, sizeof words.text, ", ", "user %s", event->user);
+    if (*event->text)
+        text_append(words.text, sizeof words.text, ", ", "%s", event->text);
+    return words;
+}
+
+static json_t *json_of_event(const struct log_event *event, const char *host)
+{
+    json_t *document = json_document();
+    json_object_update_new(
+        document,
+        json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "time", json_of_moment(event->time), "event",
+                  json_of_text(event->kind), "host", json_of_known(host), "index",
+                  event->has_card ? json_integer(event->card.index) : json_null(), "uuid",
+                  json_of_known(event->card.texts[CARD_UUID]), "bus_id", json_of_known(event->card.texts[CARD_BUS_ID]),
+                  "xid", text_equal(event->kind, EVENT_XID) ? json_integer(event->number) : json_null(), "pid",
+                  is_of_process(event) ? json_integer(event->number) : json_null(), "user", json_of_known(event->user),
+                  "text", json_of_known(event->text)));
+    return document;
+}
+
+static void write_csv_row(FILE *out, const struct log_event *event)
+{
+    struct date date = local_time(event->time, "%F %T");
+    struct cell index = event->has_card ? cell_printf("%u", event->card.index) : cell_of_text("");
+    struct cell number = event->number ? cell_printf("%u", event->number) : cell_of_text("");
+    const char *const cells[] = {
+        index.text, event->kind, number.text, event->user, event->text, event->card.texts[CARD_UUID], NULL};
+    fprintf(out, "%s.%03d", date.text, date.milliseconds);
+    for (const char *const *cell = cells; *cell; cell++) {
+        fputs(", ", out);
+        csv_write_text(out, *cell);
+    }
+    fputc('\n', out);
+}
+
+static void write_line(FILE *out, const struct log_event *event)
+{
+    struct cell line = cell_printf("%s  %-7s  %-14s  %s", local_time(event->time, "%F %T").text,
+                                   event->has_card ? cell_printf("GPU %u", event->card.index).text : "", event->kind,
+                                   event_words(event).text);
+    fprintf(out, "%s\n", text_trim(line.text));
+}
+
+size_t write_events(struct history_view *view, const struct chunk *chunk)
+{
+    for (size_t i = 0; i < chunk->event_count; i++) {
+        if (view->monitor.is_csv && !view->monitor.rows++ && !view->monitor.omits_header)
+            fputs("time, gpu, event, number, user, text, uuid\n", view->out);
+        if (view->is_json)
+            json_write(view->out, json_of_event(&chunk->events[i], chunk->host), true);
+        else
+            (view->monitor.is_csv ? write_csv_row : write_line)(view->out, &chunk->events[i]);
+    }
+    return chunk->event_count;
+}

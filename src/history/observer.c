@@ -1,0 +1,253 @@
+#include "history/observer.h"
+
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
+
+enum {
+    EVENTS_A_SAMPLE = 200, /* further processes wait for the next */
+    CAP_SAMPLES = 10       /* under load the power cap comes and goes all the time, so it ends only after so many */
+};
+
+static const double LEAST_CLOCK_STEP = 2;
+
+static struct request request_for(const struct observer *observer)
+{
+    struct request request = observer->metrics;
+    request_add_list(&request, CARD_FIELDS);
+    request_add_list(&request, FIELD_LIST(F_REASONS, F_XIDS, P_ID));
+    return request;
+}
+
+static struct tracked *place_of(struct observer *observer, const struct device *device)
+{
+    struct log_card card = {0};
+    log_card_update(&card, device);
+    for (struct tracked *each = observer->cards; each < observer->cards + observer->count; each++)
+        if (!each->device && is_same_card(&each->card, &card))
+            return each;
+    if (observer->count == MAX_DEVICES || (observer->last_steady && !observer->takes_new_cards))
+        return NULL;
+    observer->cards = reserve(observer->cards, &observer->capacity, observer->count + 1, sizeof *observer->cards);
+    return memset(&observer->cards[observer->count++], 0, sizeof *observer->cards);
+}
+
+/* Those with a UUID go first, since a lost GPU may have only an index, which another card had before. */
+static void match_cards(struct observer *observer, const struct snapshot *machine, struct chunk *entry)
+{
+    observer->cards = reserve(observer->cards, &observer->capacity, 1, sizeof *observer->cards);
+    for (size_t i = 0; i < observer->count; i++)
+        observer->cards[i].device = NULL;
+    struct log_card found[MAX_DEVICES];
+    bool is_found[MAX_DEVICES] = {false};
+    for (int has_uuid = 1; has_uuid >= 0; has_uuid--) {
+        FOR_EACH_DEVICE (device, machine) {
+            struct tracked *tracked =
+                record_has(&device->record, F_UUID) == has_uuid ? place_of(observer, device) : NULL;
+            if (!tracked)
+                continue;
+            tracked->device = device;
+            log_card_update(&tracked->card, device);
+            found[device->index] = tracked->card;
+            is_found[device->index] = true;
+        }
+    }
+    for (unsigned index = 0; index < MAX_DEVICES; index++)
+        if (is_found[index])
+            *chunk_add_card(entry) = found[index];
+}
+
+static struct log_event *add_event(struct chunk *entry, const char *kind, const struct tracked *tracked,
+                                   const char *text)
+{
+    struct log_event *event = chunk_add_event(entry, entry->cells[CELL_TIME], kind, tracked ? &tracked->card : NULL);
+    log_text_set(event->text, text);
+    return event;
+}
+
+/* NULL if it answers. One reading that fails is only a gap. */
+static const char *why_lost(const struct device *device)
+{
+    if (!device)
+        return "its driver no longer lists it";
+    if (device_is_faulty(device))
+        return device->fault.error.message;
+    enum status failure = record_failure(&device->record);
+    bool has_reading = false;
+    FOR_EACH (metric, METRICS)
+        has_reading |= record_has(&device->record, metric->field);
+    return failure == STATUS_LOST || failure == STATUS_NEEDS_RESET || (failure != STATUS_OK && !has_reading)
+               ? STATUS_WORDS[failure].phrase
+               : NULL;
+}
+
+static void note_xids(const struct tracked *tracked, struct chunk *entry)
+{
+    AUTO_FREE char *list = text_copy(record_text(&tracked->device->record, F_XIDS));
+    char *rest = list;
+    unsigned xid;
+    for (const char *word; (word = text_next(&rest, " ")) && entry->event_count < MOST_EVENTS / 4;)
+        if (text_to_unsigned(word, UINT_MAX, &xid))
+            add_event(entry, EVENT_XID, tracked, "")->number = xid;
+}
+
+static void note_slowdowns(struct tracked *tracked, struct chunk *entry)
+{
+    struct value reasons = record_get(&tracked->device->record, F_REASONS);
+    const uint64_t cap = REASON_BIT(F_REASON_POWER_CAP);
+    if (reasons.status != STATUS_OK)
+        return;
+    tracked->uncapped_samples = reasons.bits & cap ? 0 : tracked->uncapped_samples + 1;
+    uint64_t now =
+        (reasons.bits & SLOWING_REASONS) | (tracked->uncapped_samples < CAP_SAMPLES ? tracked->slowdowns & cap : 0);
+    for (enum field_id id = F_REASON_IDLE; id <= F_REASON_DISPLAY; id++)
+        if ((now ^ tracked->slowdowns) & REASON_BIT(id))
+            add_event(entry, now & REASON_BIT(id) ? EVENT_SLOWDOWN_START : EVENT_SLOWDOWN_END, tracked,
+                      strchr(FIELDS[id].name, '.') + 1);
+    tracked->slowdowns = now;
+}
+
+static const struct record *process_with(const struct device *device, unsigned pid)
+{
+    FOR_EACH_ROW (process, record_list(&device->record, KIND_PROCESS))
+        if (record_number(process, P_ID) == pid)
+            return process;
+    return NULL;
+}
+
+static bool is_known(const struct tracked *tracked, const struct record *process)
+{
+    for (size_t i = 0; i < tracked->process_count; i++)
+        if (tracked->processes[i].pid == record_number(process, P_ID))
+            return true;
+    return false;
+}
+
+static void note_process(struct chunk *entry, const char *kind, const struct tracked *tracked,
+                         const struct known_process *process)
+{
+    struct log_event *event = add_event(entry, kind, tracked, process->name);
+    event->number = process->pid;
+    log_text_set(event->user, process->user);
+}
+
+/* Returns whether any has begun. Those are only listed here, since it takes a second reading to learn whose they are.
+ */
+static bool note_ended_processes(struct tracked *tracked, struct chunk *entry)
+{
+    const struct list *processes = record_list(&tracked->device->record, KIND_PROCESS);
+    bool has_new = false;
+    for (size_t i = tracked->process_count; processes->status == STATUS_OK && i-- > 0;) {
+        if (process_with(tracked->device, tracked->processes[i].pid) || entry->event_count >= EVENTS_A_SAMPLE)
+            continue;
+        note_process(entry, EVENT_PROCESS_END, tracked, &tracked->processes[i]);
+        tracked->processes[i] = tracked->processes[--tracked->process_count];
+    }
+    FOR_EACH_ROW (process, processes)
+        has_new |= !is_known(tracked, process);
+    return has_new;
+}
+
+static void note_new_processes(struct tracked *tracked, struct chunk *entry)
+{
+    FOR_EACH_ROW (row, record_list(&tracked->device->record, KIND_PROCESS)) {
+        double pid = record_number(row, P_ID);
+        if (is_known(tracked, row) || entry->event_count >= EVENTS_A_SAMPLE || pid < 0 || pid > UINT_MAX)
+            continue;
+        tracked->processes = reserve(tracked->processes, &tracked->process_capacity, tracked->process_count + 1,
+                                     sizeof *tracked->processes);
+        struct known_process *process = &tracked->processes[tracked->process_count++];
+        process->pid = (unsigned)pid;
+        log_text_set(process->user, record_text(row, P_USER));
+        log_text_set(process->name, record_text(row, P_NAME));
+        note_process(entry, EVENT_PROCESS_START, tracked, process);
+    }
+}
+
+static void start_sample(struct observer *observer, double wall, double steady, struct chunk *entry)
+{
+    double span = observer->last_steady ? steady - observer->last_steady : 0;
+    double step = wall - observer->last_wall - span;
+    chunk_add_sample(entry, MAX((int64_t)(wall * 1000), 0), (int64_t)rounded(span * 1000));
+    if (observer->last_steady && fabs(step) >= LEAST_CLOCK_STEP) {
+        AUTO_FREE char *words = text_format("the clock moved %s by %.0f s", step < 0 ? "back" : "on", fabs(step));
+        add_event(entry, EVENT_CLOCK, NULL, words);
+    }
+    observer->last_wall = wall;
+    observer->last_steady = steady;
+}
+
+/* Returns whether a process has begun. */
+static bool observe(struct tracked *tracked, struct chunk *entry)
+{
+    const char *loss = why_lost(tracked->device);
+    if (tracked->device)
+        note_xids(tracked, entry);
+    if ((loss != NULL) != tracked->is_lost)
+        add_event(entry, loss ? EVENT_LOST : EVENT_BACK, tracked, loss ? loss : "");
+    tracked->is_lost = loss != NULL;
+    if (!tracked->device)
+        return false;
+    size_t place = 0;
+    while (entry->cards[place].index != tracked->card.index)
+        place++;
+    for (int metric = 0; metric < METRIC_COUNT; metric++)
+        chunk_readings(entry, 0, place)[metric] =
+            metric_store(metric, record_get(&tracked->device->record, METRICS[metric].field));
+    note_slowdowns(tracked, entry);
+    return note_ended_processes(tracked, entry);
+}
+
+void observer_sample(struct observer *observer, struct collector *collector, struct chunk *entry)
+{
+    struct request request = request_for(observer);
+    double wall = clock_wall();
+    double steady = clock_steady();
+    bool has_new_process = false;
+    collector_read(collector, &request);
+    chunk_clear(entry);
+    log_text_set(entry->host, record_text(&collector_snapshot(collector)->host, H_NAME));
+    match_cards(observer, collector_snapshot(collector), entry);
+    start_sample(observer, wall, steady, entry);
+    for (size_t i = 0; i < observer->count; i++)
+        has_new_process |= observe(&observer->cards[i], entry);
+    if (!has_new_process)
+        return;
+    request = (struct request){0};
+    request_add_list(&request, FIELD_LIST(P_NAME, P_USER));
+    collector_read(collector, &request);
+    for (size_t i = 0; i < observer->count; i++)
+        if (observer->cards[i].device)
+            note_new_processes(&observer->cards[i], entry);
+}
+
+void observer_prime(struct collector *collector)
+{
+    struct request request = {0};
+    request_add(&request, F_XIDS);
+    collector_read(collector, &request);
+}
+
+char *observer_ids(const struct observer *observer)
+{
+    size_t room = (observer->count + 1) * (LOG_TEXT_SIZE + 1);
+    char *ids = allocate_zeroed(room, 1);
+    for (const struct tracked *each = observer->cards; each < observer->cards + observer->count; each++) {
+        const char *name = each->card.texts[*each->card.texts[CARD_UUID] ? CARD_UUID : CARD_BUS_ID];
+        if (*name)
+            text_append(ids, room, ",", "%s", name);
+        else
+            text_append(ids, room, ",", "%u", each->card.index);
+    }
+    return ids;
+}
+
+void observer_free(struct observer *observer)
+{
+    while (observer->count)
+        free(observer->cards[--observer->count].processes);
+    free(observer->cards);
+}

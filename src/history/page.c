@@ -1,0 +1,69 @@
+#include "history/page.h"
+
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+static const size_t MOST_OF_A_CLASS = 1000;
+
+struct page page_new(const struct history_view *view, const struct history_summary *summary)
+{
+    return (struct page){view, summary,
+                         allocate_zeroed(summary->count * view->monitor.column_count + 1, sizeof(struct trace))};
+}
+
+int page_slot_of(const struct page *page, int64_t time)
+{
+    struct period period = page->summary->period;
+    return (int)((time - period.begin) * (PAGE_SLOTS - 1) / MAX(period.end - period.begin, 1));
+}
+
+static void trace_add(struct trace *trace, int place, int64_t reading, bool follows_on)
+{
+    struct slot *slot = &trace->slots[place];
+    if (reading != NO_READING && !slot->has_reading)
+        *slot = (struct slot){(float)reading, (float)reading, true, !follows_on || !trace->is_running};
+    if ((trace->is_running = reading != NO_READING)) {
+        slot->least = MIN(slot->least, (float)reading);
+        slot->most = MAX(slot->most, (float)reading);
+    }
+}
+
+static enum event_class class_of(const struct log_event *event)
+{
+    if (text_is_one_of(event->kind, EVENT_XID "|" EVENT_LOST))
+        return CLASS_FAULT;
+    if (text_is_one_of(event->kind, EVENT_SLOWDOWN_START "|" EVENT_SLOWDOWN_END))
+        return CLASS_SLOWDOWN;
+    return text_is_one_of(event->kind, EVENT_PROCESS_START "|" EVENT_PROCESS_END) ? CLASS_PROCESS : CLASS_OTHER;
+}
+
+void page_add(struct page *page, const struct chunk *chunk)
+{
+    const struct monitor *monitor = &page->view->monitor;
+    for (size_t card = 0; card < chunk->card_count; card++) {
+        int place = summary_find(page->summary, chunk->host, &chunk->cards[card]);
+        for (size_t column = 0; place >= 0 && column < monitor->column_count; column++) {
+            int metric = metric_of(monitor->columns[column]->field);
+            for (size_t sample = 0; sample < chunk->sample_count; sample++)
+                trace_add(&page->traces[(size_t)place * monitor->column_count + column],
+                          page_slot_of(page, chunk_sample(chunk, sample)[CELL_TIME]),
+                          chunk_readings(chunk, sample, card)[metric], chunk_sample(chunk, sample)[CELL_SPAN] > 0);
+        }
+    }
+    for (size_t i = 0; i < chunk->event_count; i++) {
+        const struct log_event *event = &chunk->events[i];
+        if (page->seen[class_of(event)]++ >= MOST_OF_A_CLASS)
+            continue;
+        page->events = reserve(page->events, &page->event_capacity, page->event_count + 1, sizeof *page->events);
+        page->events[page->event_count++] = (struct page_event){
+            *event, event->has_card ? summary_find(page->summary, chunk->host, &event->card) : -1, class_of(event)};
+    }
+}
+
+void page_free(struct page *page)
+{
+    free(page->traces);
+    free(page->events);
+}

@@ -1,0 +1,52 @@
+/* One self-contained page of charts. It takes two passes: a summary first, which fixes the cards and the axes. */
+#pragma once
+
+#include "history/views.h"
+
+enum {
+    PAGE_SLOTS = 1000 /* across a chart */
+};
+
+/* Each slot keeps its extremes, so that no spike is averaged away. */
+struct slot {
+    float least, most;
+    bool has_reading, starts_line;
+};
+
+struct trace {
+    struct slot slots[PAGE_SLOTS];
+    bool is_running; /* its last sample had a reading */
+};
+
+/* Each class has its own limit, so that many processes cannot crowd out one Xid. */
+enum event_class {
+    CLASS_FAULT,
+    CLASS_SLOWDOWN,
+    CLASS_PROCESS,
+    CLASS_OTHER,
+    CLASS_COUNT
+};
+
+struct page_event {
+    struct log_event event;
+    int card; /* its place in the summary, or -1 */
+    enum event_class class;
+};
+
+struct page {
+    const struct history_view *view;
+    const struct history_summary *summary;
+    struct trace *traces; /* for each card, each column */
+    struct page_event *events;
+    size_t event_count, event_capacity;
+    size_t seen[CLASS_COUNT];
+};
+
+struct page page_new(const struct history_view *view, const struct history_summary *summary);
+void page_add(struct page *page, const struct chunk *chunk);
+void page_free(struct page *page);
+
+int page_slot_of(const struct page *page, int64_t time);
+
+/* page_html.c */
+void page_write(const struct page *page);

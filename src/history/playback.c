@@ -1,0 +1,135 @@
+#include "history/playback.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "history/names.h"
+#include "history/views.h"
+#include "model/selection.h"
+
+static void add_path(struct playback *playback, char *path)
+{
+    playback->paths = reserve(playback->paths, &playback->capacity, playback->count + 1, sizeof *playback->paths);
+    playback->paths[playback->count++] = path;
+}
+
+static bool open_folder(struct playback *playback, const char *folder, const char *series, struct error *error)
+{
+    AUTO_LOG_NAMES struct log_names names = {0};
+    bool has_several_series = false;
+    if (!log_names_read(folder, &names))
+        return fail(error, errno == EACCES ? EXIT_NO_PERMISSION : EXIT_USAGE, "cannot read %s: %s", folder,
+                    strerror(errno));
+    FOR_EACH_LOG (name, &names) {
+        has_several_series |= !series && !text_equal(name->series, names.items->series);
+        if (!series || text_equal(name->series, series))
+            add_path(playback, text_format("%s/%s", folder, name->file));
+    }
+    if (has_several_series)
+        playback->complain("%s has the logs of several daemons, which are read one after another; -j chooses one",
+                           folder);
+    return playback->count || fail(error, EXIT_USAGE, "%s has no log named nvstats-YYYYMMDD%s%s", folder,
+                                   series && *series ? "-" : "", series ? series : "");
+}
+
+bool playback_open(struct playback *playback, const char *path, const char *series, struct error *error)
+{
+    AUTO_CLOSE int file = -1;
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    playback->has_matched = allocate_zeroed(playback->ids ? strlen(playback->ids) + 1 : 1, sizeof(bool));
+    if ((playback->is_folder = exists && S_ISDIR(status.st_mode)))
+        return open_folder(playback, path, series, error);
+    add_path(playback, text_format("%s%s", path, !exists && file_exists("%s" LOG_SUFFIX, path) ? LOG_SUFFIX : ""));
+    return log_open(*playback->paths, &file, &(struct file_header){0}, error);
+}
+
+/* An index means whichever card had it at the time. Any other name follows its card. */
+static void choose(struct playback *playback, const struct log_card *cards, size_t count, bool *is_chosen)
+{
+    AUTO_FREE struct snapshot *machine = allocate_zeroed(1, sizeof *machine);
+    AUTO_FREE char *ids = text_copy(playback->ids);
+    char *rest = ids;
+    snapshot_init(machine);
+    for (size_t i = 0; i < count; i++) {
+        struct device *device = snapshot_add(machine);
+        device->index = cards[i].index;
+        card_to_record(&cards[i], &device->record);
+    }
+    bool *has_matched = playback->has_matched;
+    for (const char *id; (id = text_next(&rest, ",")); has_matched++) {
+        bool marks[MAX_DEVICES] = {false};
+        selection_mark(id, machine, marks, &(struct error){0});
+        for (size_t i = 0; i < count; i++) {
+            is_chosen[i] |= marks[i];
+            *has_matched |= marks[i];
+        }
+    }
+    snapshot_free(machine);
+}
+
+struct run {
+    struct playback *playback;
+    bool (*take)(const struct chunk *chunk, void *context);
+    void *context;
+};
+
+static bool pass_on(struct chunk *chunk, void *context)
+{
+    const struct run *run = context;
+    struct playback *playback = run->playback;
+    bool is_chosen[MAX_DEVICES];
+    size_t kept = 0;
+    memset(is_chosen, !playback->ids, sizeof is_chosen);
+    if (!periods_meet(playback->period, chunk_period(chunk, NO_TIME)))
+        return true;
+    playback->has_any_sample |= chunk->sample_count > 0;
+    if (playback->ids)
+        choose(playback, chunk->cards, chunk->card_count, is_chosen);
+    for (size_t i = 0; i < chunk->event_count; i++) {
+        bool is_kept = !playback->ids || !chunk->events[i].has_card;
+        if (!is_kept)
+            choose(playback, &chunk->events[i].card, 1, &is_kept);
+        if (is_kept)
+            chunk->events[kept++] = chunk->events[i];
+    }
+    chunk->event_count = kept;
+    chunk_narrow(chunk, playback->period, is_chosen);
+    return run->take(chunk, run->context);
+}
+
+bool playback_run(struct playback *playback, bool (*take)(const struct chunk *chunk, void *context), void *context,
+                  struct error *error)
+{
+    struct log_visit visit = {playback->period, pass_on, playback->complain, &(struct run){playback, take, context}};
+    for (size_t i = 0; i < playback->count && !visit.has_ended; i++) {
+        if (!log_read(playback->paths[i], &visit, error)) {
+            playback->complain("%s", error->message);
+            visit.has_found_damage = true;
+        }
+    }
+    log_visit_free(&visit);
+    return visit.has_found_data || !visit.has_found_damage || fail(error, EXIT_USAGE, "nothing could be read");
+}
+
+bool playback_check_ids(const struct playback *playback, struct error *error)
+{
+    AUTO_FREE char *ids = playback->ids && playback->has_any_sample ? text_copy(playback->ids) : NULL;
+    char *rest = ids;
+    const bool *has_matched = playback->has_matched;
+    for (const char *id; (id = text_next(&rest, ","));)
+        if (!*has_matched++)
+            return fail(error, EXIT_USAGE, "no GPU of the log matches \"%.100s\" in that time", id);
+    return true;
+}
+
+void playback_close(struct playback *playback)
+{
+    while (playback->count)
+        free(playback->paths[--playback->count]);
+    free(playback->paths);
+    free(playback->has_matched);
+}

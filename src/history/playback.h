@@ -1,0 +1,29 @@
+/* Plays the chosen GPUs and times of a log, or of a folder of logs. */
+#pragma once
+
+#include "history/reader.h"
+
+struct playback {
+    const char *ids; /* as -i takes them, or NULL */
+    struct period period;
+    void (*complain)(const char *format, ...);
+
+    char **paths;
+    size_t count, capacity;
+    bool is_folder;
+
+    bool *has_matched;   /* for each entry of `ids` */
+    bool has_any_sample; /* in the period, of any GPU */
+};
+
+/* `series` is NULL for all. It must be closed whatever the result. */
+bool playback_open(struct playback *playback, const char *path, const char *series, struct error *error);
+
+/* `take` gets each chunk, cut down to what was chosen, and returns false to end. It fails if nothing could be read. */
+bool playback_run(struct playback *playback, bool (*take)(const struct chunk *chunk, void *context), void *context,
+                  struct error *error);
+
+/* Fails if an entry of `ids` has named no GPU of any sample. */
+bool playback_check_ids(const struct playback *playback, struct error *error);
+
+void playback_close(struct playback *playback);

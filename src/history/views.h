@@ -1,0 +1,50 @@
+/* History as text. All times are local, but those of JSON. */
+#pragma once
+
+#include <stdio.h>
+
+#include "format/cell.h"
+#include "format/json.h"
+#include "format/monitor.h"
+#include "history/summary.h"
+
+struct history_view {
+    FILE *out;
+    struct monitor monitor; /* the columns, and the form of CSV */
+    bool is_json;
+    bool says_where_gpus_are_from; /* nvidia-smi's first line */
+};
+
+/* A column of dmon has stored units, but for power. */
+static inline double in_column_units(int metric, double stored)
+{
+    return stored / METRICS[metric].parts;
+}
+
+static inline json_t *json_of_moment(int64_t time)
+{
+    return json_of_value(TYPE_TIMESTAMP, value_number((double)time / 1000));
+}
+
+static inline json_t *json_of_known(const char *text)
+{
+    return *text ? json_of_text(text) : json_null();
+}
+
+/* sample_rows.c, event_rows.c: each returns how many rows it wrote. */
+size_t write_samples(struct history_view *view, const struct chunk *chunk);
+size_t write_events(struct history_view *view, const struct chunk *chunk);
+
+struct cell event_words(const struct log_event *event);
+void card_to_record(const struct log_card *card, struct record *gpu);
+
+/* summary_rows.c */
+void write_history_summary(const struct history_view *view, const struct history_summary *summary);
+const char *column_unit(const struct monitor_column *column);
+struct cell card_title(const struct log_card *card);
+struct cell total_words(const struct card_summary *card, enum total which);
+struct cell period_words(struct period period);
+
+extern const struct total_name {
+    const char *key, *label;
+} TOTAL_NAMES[TOTAL_COUNT];
