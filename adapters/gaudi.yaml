@@ -38,3 +38,12 @@ gpuconf:
         temperature.gpu: temperature.aip
         utilization.gpu: utilization.aip
         power.draw: power.draw
+  # A process is kept to some cards by their sockets on the baseboard, which are not their indexes.
+  - arguments: -Q index,module_id -f csv
+    optional: true
+    rules:
+    - table: '^index, *module_id'
+      separator: ','
+      columns:
+        id: index
+        board.module_id: module_id

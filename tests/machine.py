@@ -148,6 +148,9 @@ class Machine:
             f"--query-{table}={fields}", "--format=csv,noheader,nounits", *arguments, **options
         ).splitlines()
 
+    def picks(self, *arguments, **options):
+        return [gpu["index"] for gpu in json.loads(self.out("pick", "--json", *arguments, **options))["devices"]]
+
     def refusal(self, *arguments, status=2, **options):
         """The one line that a refused command prints."""
         result = self.run(*arguments, **options)

@@ -1,6 +1,5 @@
 """Eight free NVIDIA GPUs in a PCI tree: pairs share a switch, and each half a NUMA node."""
 
-import json
 import os
 import stat
 
@@ -89,9 +88,6 @@ class Server(Machine):
 
     def matrix(self, *arguments, **options):
         return [" ".join(row) for row in self.json("topo", *arguments, **options)["matrix"]]
-
-    def picks(self, *arguments, **options):
-        return [gpu["index"] for gpu in json.loads(self.out("pick", "--json", *arguments, **options))["devices"]]
 
 
 def bridge(one, other):

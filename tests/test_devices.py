@@ -181,3 +181,15 @@ def test_podman_starts_a_container(server, form):
         "/dev/nvidia0:3c:0",
     }
     assert "No such device or address" in out
+
+
+@pytest.mark.parametrize(("first", "last", "out"), [("0", "2", "/dev/acme0\n/dev/acme2\n"), ("a", "c", "")])
+def test_a_lost_line_gives_no_card_its_neighbours_node(machine, first, last, out):
+    lines = f"echo {first}, One, 1000, 30, 1000, 0, 0, 5; echo 1, ERR; echo {last}, One, 1000, 30, 1000, 0, 0, 5"
+    add_nodes(machine.without_nvidia().add_entry(lines, first_device="/dev/acme0"), "acme0", "acme1", "acme2")
+    assert machine.run("devices").out == out
+
+
+def test_gaudi_goes_by_module(machine):
+    machine.without_nvidia().add_tool("gaudi")
+    assert machine.out("devices", "-i", 0, "--format", "env") == "export HABANA_VISIBLE_MODULES=6\n"

@@ -1,5 +1,6 @@
 import itertools
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from machine import Machine
 from server import SWITCHED, add_device, add_kfd_node, add_nic, add_nodes, bridge, busy, switch_above, uuid, uuids
 
+TWO_IDLE = "for id in a b; do echo $id, One, 1000, 30, 1000, 0, 0, 5; done"
 PATHS = ["N/A", "SYS", "NODE", "PHB", "PXB", "PIX"]
 
 
@@ -145,7 +147,7 @@ def test_rocms_numbers(radeons):
 def test_the_vendor_does_not_change_with_the_load(server):
     add_xe(server, "0000:00:02.0")
     server.add_entry("echo a, One, 1000, 30, 1000, 0, 0, 5; echo b, One, 1000, 30, 200, 0, 0, 5")
-    assert "GPU 8-10: it is another vendor's" in server.rules(busy("*")).refusal("pick", "-n", 1, status=6)
+    assert "GPU 9-10: it is another vendor's" in server.rules(busy("*")).refusal("pick", "-n", 1, status=6)
     assert server.out("pick", "-n", 1, "--vendor", "acme") == "a\n"
     assert "800 MiB of it are in use" in server.refusal("pick", "-n", 2, "--vendor", "ACME", status=6)
 
@@ -156,6 +158,7 @@ def test_the_vendor_does_not_change_with_the_load(server):
         ("", 2, "how many"),
         ("-n 0", 2, "from 1 to 256"),
         ("-n 9", 6, "9 GPUs are wanted, and 8 are free"),
+        ("-n 1 --vendor nvidai", 6, "there is NVIDIA"),
         ("-n 1 -i 12", 6, 'no GPU matches "12"'),
         ("-n 1 --min-free-memory 5W", 2, "such as 40G"),
     ],
@@ -225,3 +228,56 @@ def test_against_exhaustive_search(gpus, nics, roots_a_node, data):
         best = exhaustive_best(ask("topo", "-m")["matrix"], ask("topo", "-mp")["matrix"], nodes, count)
         picked = ask("pick", "-n", count)
         assert ([gpu["index"] for gpu in picked["devices"]], picked["proven_best"]) == (best, True)
+
+
+@pytest.mark.parametrize(
+    ("rules", "env", "words"),
+    [
+        ([], {"CUDA_VISIBLE_DEVICES": ""}, "CUDA_VISIBLE_DEVICES hides it"),
+        ([], {"CUDA_VISIBLE_DEVICES": "3"}, "and 1 is free"),
+        (["- Init_v2 = !18"], {}, "the GPUs of NVIDIA cannot be listed"),
+    ],
+)
+def test_a_hidden_or_failed_vendor_is_not_replaced(server, rules, env, words):
+    result = server.rules(*rules).add_entry(TWO_IDLE).run("pick", "-n", 2, env=env)
+    assert (result.status, result.out, words in result.err) == (6, "", True), result
+
+
+def test_a_processors_graphics_come_last(machine):
+    machine.without_nvidia().write("proc/stat", "")
+    add_amd(machine, "0000:05:00.0", {"mem_info_vram_total": 512 << 20, "mem_info_vram_used": 0})
+    assert machine.picks("-n", 1) == [0]
+    add_amd(machine, "0000:0c:00.0", {"mem_info_vram_total": 16 << 30, "mem_info_vram_used": 0})
+    assert (machine.picks("-n", 1), machine.picks("-i", 0)) == ([1], [0])
+
+
+def test_slurm_counts_through_all_vendors_in_their_runtimes_order(radeons):
+    assert allowed(radeons, {"SLURM_JOB_GPUS": "0", "ROCR_VISIBLE_DEVICES": "0"}) == [2]
+    assert "renderD130" in radeons.run("devices", "--format", "slurm").out.splitlines()[0]
+    radeons.add_entry(TWO_IDLE)
+    assert radeons.picks("-n", 1, "--vendor", "ACME", env={"SLURM_JOB_GPUS": "4"}) == [4]
+    assert "Slurm" in radeons.refusal("pick", "-n1", "--vendor", "ACME", env={"SLURM_JOB_GPUS": "0,1"}, status=6)
+
+
+def test_a_missing_node_moves_no_number_of_nvidias(server):
+    (server.root / "dev/nvidia3").unlink()
+    assert allowed(server, {"SLURM_JOB_GPUS": "4", "CUDA_VISIBLE_DEVICES": "4"}) == [4]
+
+
+@pytest.mark.parametrize("files", [{"gpu_busy_percent": 100}, {"mem_info_vram_used": 4 << 30}])
+def test_a_job_that_no_list_shows(radeons, files):
+    for name, value in files.items():
+        radeons.write(f"sys/bus/pci/devices/0000:0c:00.0/{name}", f"{value}\n")
+    assert allowed(radeons, {}) == [1, 2]
+
+
+@pytest.mark.parametrize("fault", ["hang", "crash"])
+def test_a_failed_call_about_two_gpus_blames_neither(server, fault):
+    result = server.rules(f"* DeviceGetTopologyCommonAncestor:2 = !{fault}").run("pick", "-n", 2, "--timeout", 1)
+    assert (result.out, "two GPUs" in result.err) == (uuids(0, 1) + "\n", True)
+
+
+def test_a_broken_link_in_sysfs_is_named(server):
+    shutil.rmtree(server.root / "sys/devices/pci0000:30")
+    assert "0000:6b:00.0 leads nowhere" in server.refusal("pick", "-n", 7, status=6)
+    assert "0000:6b:00.0 leads nowhere" in server.refusal("devices", status=6)

@@ -243,3 +243,42 @@ def test_under_a_list_of_what_is_allowed(open_server, hierarchy, rule, out):
         (folder / "devices.allow").write_text(allowed)
     result = confined(open_server, words, "-i", 0)
     assert (result.out, result.status) == (out, 0 if out else 4), result.err
+
+
+def test_inside_a_run(server):
+    assert server.out("run", "-i", "4-7", "--", "anysmi", "pick", "-n", 2) == uuids(4, 5) + "\n"
+    assert "this is inside" in server.refusal(
+        "run", "-n", 2, "--", "anysmi", "run", "-n1", "--wait", *SHELL, ":", status=6
+    )
+
+
+def test_a_card_is_one_lock_whether_or_not_its_address_is_known(machine):
+    card = "echo {}, One, 1000, 30, 1000, 0, 0, 5"
+    machine.without_nvidia().add_entry(card.format("0000:0b:00.0"), first_device="/dev/acme0").add_card("0000:0b:00.0")
+    add_nodes(machine, "acme0")
+    with holding(machine, "-i", 0):
+        machine.configure().add_entry(card.format("a"), first_device="/dev/acme0")
+        assert "holds it" in machine.run("pick", "-i", 0).err
+
+
+def test_waiting_outlasts_a_tool_that_fails(machine):
+    state = machine.write("state", "a, One, 1000, 30, 100, 90, 0, 5\n")
+    add_nodes(
+        machine.without_nvidia().add_entry(f"cat {state}; echo >>{state}.looks", first_device="/dev/acme0"), "acme0"
+    )
+    with machine.start("run", "-n", 1, "--wait", *SHELL, "echo ran") as waiter:
+        assert b"waiting" in waiter.stderr.readline()
+        state.write_text("")
+        looks = state.with_suffix(".looks")
+        before = looks.stat().st_size
+        wait_until(lambda: looks.stat().st_size > before + 1)
+        state.write_text("a, One, 1000, 30, 1000, 0, 0, 5\n")
+        assert waiter.communicate(timeout=30)[0] == b"ran\n"
+
+
+@pytest.mark.full
+def test_no_partial_confinement(open_server, hierarchy):
+    (open_server.root / "dev/nvidia2").chmod(0o660)
+    assert "that user may not open /dev/nvidia2" in confined(open_server, hierarchy[1], "-i", 0).err
+    (open_server.root / "dev/nvidia5").unlink()
+    assert "/dev/nvidia5 is missing" in confined(open_server, hierarchy[1], "-i", 1).err

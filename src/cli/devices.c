@@ -62,8 +62,8 @@ static bool check_node(const struct form *form, const struct dev_node *node, str
 
 static bool check_gpu(const struct form *form, const struct stock *stock, struct error *error)
 {
-    if (device_is_faulty(stock->device)) {
-        *error = stock->device->fault.error;
+    if (device_is_faulty(stock->device) || stock->flaw.code) {
+        *error = device_is_faulty(stock->device) ? stock->device->fault.error : stock->flaw;
         return false;
     }
     if (record_failure(stock->gpu) != STATUS_OK)

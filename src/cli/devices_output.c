@@ -134,24 +134,37 @@ static void write_gres_files(FILE *out, const struct dev_nodes *nodes)
     }
 }
 
-static void write_gres_links(FILE *out, const struct needs *needs, const struct stock *stock)
+/* Returns the chosen GPU that follows `before` in gres.conf; the first for NULL, and NULL after the last. */
+static const struct stock *next_for_slurm(const struct inventory *inventory, const struct stock *before)
+{
+    const struct stock *next = NULL;
+    FOR_EACH_CHOSEN (stock, inventory)
+        if ((!before || precedes_for_slurm(inventory, before, stock)) &&
+            (!next || precedes_for_slurm(inventory, stock, next)))
+            next = stock;
+    return next;
+}
+
+static void write_gres_links(FILE *out, const struct needs *needs, const struct stock *stock,
+                             const struct stock *const *lines)
 {
     const struct endpoint *gpus = needs->topology.endpoints;
     const struct stock *first = needs->inventory->items;
-    const char *before = " Links=";
-    FOR_EACH_CHOSEN (other, needs->inventory) {
-        fprintf(out, "%s%d", before,
-                other == stock
+    for (const struct stock *const *other = lines; *other; other++)
+        fprintf(out, "%s%d", other == lines ? " Links=" : ",",
+                *other == stock
                     ? -1
-                    : (int)connection_between(&needs->topology, &gpus[stock - first], &gpus[other - first])->links);
-        before = ",";
-    }
+                    : (int)connection_between(&needs->topology, &gpus[stock - first], &gpus[*other - first])->links);
 }
 
 void write_gres_conf(FILE *out, const struct needs *needs)
 {
     struct set coreless = {0};
-    FOR_EACH_CHOSEN (stock, needs->inventory) {
+    const struct stock *lines[MAX_DEVICES + 1] = {0};
+    for (size_t i = 0; i < needs->inventory->count && (!i || lines[i - 1]); i++)
+        lines[i] = next_for_slurm(needs->inventory, i ? lines[i - 1] : NULL);
+    for (const struct stock *const *line = lines; *line; line++) {
+        const struct stock *stock = *line;
         struct set cpus = set_parse(record_text(stock->gpu, F_CPU_AFFINITY));
         struct set cores = slurm_cores(needs->inventory->root, &cpus);
         fputs("Name=gpu", out);
@@ -161,7 +174,7 @@ void write_gres_conf(FILE *out, const struct needs *needs)
             set_add(&coreless, stock->device->index);
         else
             fprintf(out, " Cores=%s", set_format(&cores).text);
-        write_gres_links(out, needs, stock);
+        write_gres_links(out, needs, stock, lines);
         if (is_made_by(stock->gpu, VENDOR_NVIDIA) || is_made_by(stock->gpu, VENDOR_AMD))
             fputs(is_made_by(stock->gpu, VENDOR_AMD) ? " Flags=amd_gpu_env" : " Flags=nvidia_gpu_env", out);
         fputc('\n', out);

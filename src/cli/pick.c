@@ -60,6 +60,7 @@ static int run(struct invocation *invocation)
         return session.status;
     AUTO_PICK struct pick pick = {0};
     bool is_picked = pick_make(&pick, session.collector, &invocation->machine, &wish, &error);
+    session_report_pairs(&session);
     if (invocation->values[PICK_EXPLAIN])
         explain(&pick);
     return is_picked ? write_pick(&session, &pick) : report_no_pick(&session, &error);

@@ -8,6 +8,7 @@
 #include "cli/picking.h"
 #include "grant/launch.h"
 
+static const double GRACE = 60; /* for a tool that fails, or a GPU that is hot, during the wait */
 static const double FIRST_PAUSE = 0.1;
 static const double LONGEST_PAUSE = 2; /* each look asks the driver for every GPU's processes */
 
@@ -61,9 +62,11 @@ static bool await_pick(struct session *session, const struct wish *wish, double 
                        struct error *error)
 {
     double deadline = clock_steady() + patience;
+    double hopeful_until = 0;
     for (unsigned looks = 1; !pick_make(pick, session->collector, &session->invocation->machine, wish, error);
          looks++) {
-        if (!pick->may_come_true || clock_steady() >= deadline)
+        hopeful_until = pick->may_come_true ? clock_steady() + GRACE : hopeful_until;
+        if (clock_steady() >= smaller(hopeful_until, deadline))
             return false;
         if (looks == 1)
             warn("waiting: %s; %s", error->message, error->remedy);
@@ -77,6 +80,10 @@ static bool await_pick(struct session *session, const struct wish *wish, double 
 static void warn_if_not_kept_in(const struct inventory *inventory)
 {
     FOR_EACH_CHOSEN (stock, inventory) {
+        if (is_made_by(stock->gpu, "Gaudi") && !goes_by_module(stock)) {
+            warn("hl-smi gives no module ids, so the job is not kept to its cards");
+            return;
+        }
         if (!main_variable(stock)) {
             warn("no visibility variable is known for %s, so the job must obey ANYSMI_VISIBLE_DEVICES itself",
                  record_text(stock->gpu, F_VENDOR));
@@ -98,6 +105,7 @@ static int prepare(struct invocation *invocation, struct job_launch *launch, str
     if (!session_open(&session, invocation, NULL, NULL, NEEDS_A_GPU))
         return session.status;
     bool is_picked = await_pick(&session, &wish, patience, pick, &error);
+    session_report_pairs(&session);
     if (invocation->values[PICK_EXPLAIN])
         explain(pick);
     if (!is_picked)

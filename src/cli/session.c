@@ -124,6 +124,17 @@ void session_report_faults(struct session *session)
     }
 }
 
+void session_report_pairs(const struct session *session)
+{
+    FOR_EACH_DEVICE (device, session->snapshot) {
+        if (!device_is_faulty(device) && STATUS_WORDS[record_list(&device->record, KIND_PEER)->status].is_failure) {
+            warn("the driver hung or crashed when asked about two GPUs, so the PCI tree answers for them; look for Xid "
+                 "errors in the kernel log");
+            return;
+        }
+    }
+}
+
 /* A list that was not read counts whatever the reason, since no rows would pass for no processes. */
 static enum status hidden_failure(const struct device *device, const struct request *request)
 {

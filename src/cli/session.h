@@ -32,6 +32,9 @@ void session_fail(struct session *session, int status);
 /* Reports each source and GPU that could not be read, unless that is known already. */
 void session_report_faults(struct session *session);
 
+/* Says so if the driver failed in a call about two GPUs, which blames neither. */
+void session_report_pairs(const struct session *session);
+
 /* Returns false if the output is gone. A reader that has closed its pipe is no failure. */
 bool session_flush(struct session *session);
 

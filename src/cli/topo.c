@@ -144,6 +144,7 @@ static int report_troubles(struct session *session, const struct plan *plan, con
                            const struct device *subject)
 {
     session_report_faults(session);
+    session_report_pairs(session);
     FOR_EACH_DEVICE (device, session->snapshot)
         if (!device_is_faulty(device) && record_failure(&device->record) != STATUS_OK)
             warn("GPU %u: some readings failed: %s", device->index,

@@ -29,6 +29,7 @@ void collector_read(struct collector *collector, const struct request *request);
 struct origin {
     const struct adapter *adapter; /* NULL if there is none */
     unsigned card;
+    bool is_in_doubt; /* a line before the card's may have been lost */
 };
 
 struct origins {

@@ -17,11 +17,21 @@ static struct subject subject_at(const struct driver *driver, int index)
     return (struct subject){SUBJECT_GPU, driver->id << 24 | (driver->device_count * MAX_DEVICES + (unsigned)index)};
 }
 
+static struct subject subject_of_pairs(const struct driver *driver)
+{
+    return (struct subject){SUBJECT_DRIVER, DRIVER_COUNT + driver->id};
+}
+
+static struct subject subject_of_call(const struct driver *driver, const struct progress *progress)
+{
+    return progress->manner == CALL_OF_PAIR ? subject_of_pairs(driver) : subject_at(driver, progress->place.device);
+}
+
 /* Callers with a shorter timeout than ours kill this process first, and then no one could note the child. */
 static void note_slow_child(const struct progress *progress, void *context)
 {
     const struct driver *driver = context;
-    struct stuck child = stuck_child(subject_at(driver, progress->place.device), driver->child.pid, getpid());
+    struct stuck child = stuck_child(subject_of_call(driver, progress), driver->child.pid, getpid());
     stuck_note(&child);
 }
 
@@ -54,7 +64,7 @@ static struct fault blame_call(struct driver *driver, const struct outcome *outc
         fail(&fault.error, cause.error.code, "the driver is not answering: %s", cause.error.message);
         advise(&fault.error, "%s", cause.error.remedy);
     }
-    quarantine_add(driver->quarantine, subject_at(driver, outcome->progress.place.device), outcome->stuck, &fault);
+    quarantine_add(driver->quarantine, subject_of_call(driver, &outcome->progress), outcome->stuck, &fault);
     return fault;
 }
 
@@ -125,6 +135,17 @@ static bool fail_host_fields(const struct driver *driver, struct job *job)
     return had_any;
 }
 
+static void give_up_on_pairs(const struct driver *driver, struct job *job, enum status reason)
+{
+    for (unsigned i = 0; i < job->device_count && request_has_kind(&job->request, KIND_PEER); i++) {
+        struct record *gpu = &driver->machine->devices[job->devices[i].index]->record;
+        record_clear_list(gpu, KIND_PEER);
+        record_list(gpu, KIND_PEER)->status = reason;
+    }
+    FOR_EACH_FIELD (id, KIND_PEER)
+        request_remove(&job->request, id);
+}
+
 /* Leaves in the job what is worth another try. */
 static void recover(struct driver *driver, const struct outcome *outcome, unsigned hangs, struct job *job)
 {
@@ -132,6 +153,8 @@ static void recover(struct driver *driver, const struct outcome *outcome, unsign
     bool has_crashed = outcome->ending == WORK_CRASHED;
     if (has_crashed && progress->manner == CALL_AMONG_OTHERS) {
         job->one_call_at_a_time = true;
+    } else if (progress->manner == CALL_OF_PAIR) {
+        give_up_on_pairs(driver, job, blame_call(driver, outcome).status);
     } else if (progress->place.device != NO_DEVICE) {
         driver->machine->devices[progress->place.device]->fault = blame_call(driver, outcome);
         bool hung_again_at_once =
@@ -149,6 +172,9 @@ void driver_read(struct driver *driver, const struct snapshot *chosen, const str
     struct job job = {JOB_READ, *request};
     if (request_is_of_devices(request))
         plan(driver, chosen, &job);
+    const struct fault *of_pairs = quarantine_find(driver->quarantine, subject_of_pairs(driver));
+    if (of_pairs)
+        give_up_on_pairs(driver, &job, of_pairs->status);
     unsigned hangs = 0;
     struct outcome outcome;
     do {

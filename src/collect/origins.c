@@ -2,13 +2,17 @@
 #include "base/text.h"
 #include "collect/live.h"
 
-/* A vendor's tool numbers cards as their nodes are. An entry's card N is its Nth line, whatever the id. */
+/* A vendor's tool numbers cards as their nodes are. An entry's card N is its Nth line, unless its ids count from 0. */
 static struct origin origin_in(const struct tool *tool, const struct device *part)
 {
+    bool is_built_in = tool->probe.candidate->is_built_in;
+    bool do_ids_count = is_built_in || text_equal(record_text(&tool->cards.devices[0]->record, F_ID), "0");
     struct origin origin = {tool->probe.candidate->adapter, part->index};
     unsigned id;
-    if (tool->probe.candidate->is_built_in && text_to_unsigned(record_text(&part->record, F_ID), MAX_DEVICES, &id))
+    if (do_ids_count && text_to_unsigned(record_text(&part->record, F_ID), MAX_DEVICES, &id))
         origin.card = id;
+    else
+        origin.is_in_doubt = !is_built_in && tool->probe.reading.has_lost_rows;
     return origin;
 }
 

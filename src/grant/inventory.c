@@ -1,17 +1,20 @@
 #include "grant/inventory.h"
 
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "model/selection.h"
+#include "sources/pci/route.h"
 
 #define BAR(stock, ...) text_append((stock)->barrier, sizeof(stock)->barrier, "", __VA_ARGS__)
 
 void inventory_request(struct request *request)
 {
-    request_add_list(request, FIELD_LIST(F_VENDOR, F_NAME, F_UUID, F_BUS_ID, F_MINOR_NUMBER));
+    request_add_list(request,
+                     FIELD_LIST(F_VENDOR, F_NAME, F_UUID, F_BUS_ID, F_MINOR_NUMBER, F_MODULE_ID, F_MEMORY_TOTAL));
 }
 
-/* /sys shows a container every card, but /dev only those that it was given. */
+/* /sys shows a container every card, but /dev only those that it was given. NVML lists only those. */
 static void find_barrier(const struct inventory *inventory, struct stock *stock)
 {
     const struct dev_node *node = main_node(&stock->nodes);
@@ -23,7 +26,7 @@ static void find_barrier(const struct inventory *inventory, struct stock *stock)
         BAR(stock, "this job may not open it");
     else if (node && node->is_forbidden)
         BAR(stock, "this job may not open %s", node->path);
-    else if (node && !node->exists && do_others_have_nodes)
+    else if (node && !node->exists && do_others_have_nodes && !is_made_by(stock->gpu, VENDOR_NVIDIA))
         BAR(stock, "%s is missing", node->path);
 }
 
@@ -32,8 +35,10 @@ static void number_as_rocm(struct inventory *inventory, const struct kfd *kfd)
     unsigned next = 0;
     FOR_EACH_KFD_NODE (node, kfd) {
         FOR_EACH_STOCK (stock, inventory) {
-            if (*stock->barrier || !is_made_by(stock->gpu, VENDOR_AMD) ||
-                !kfd_node_is_at(node, record_text(stock->gpu, F_BUS_ID)))
+            if (!is_made_by(stock->gpu, VENDOR_AMD) || !kfd_node_is_at(node, record_text(stock->gpu, F_BUS_ID)))
+                continue;
+            stock->place = node->number;
+            if (*stock->barrier)
                 continue;
             stock->ordinal = stock->ordinals++ ? stock->ordinal : next;
             next++;
@@ -61,10 +66,25 @@ static unsigned ordinal_of(const struct inventory *inventory, const struct stock
     unsigned id;
     if (text_is_one_of(record_text(stock->gpu, F_VENDOR), VENDOR_NVIDIA "|" VENDOR_AMD "|" VENDOR_INTEL "|Ascend"))
         return position_among_own(inventory, stock);
+    if (goes_by_module(stock))
+        return (unsigned)smaller(larger(record_number(stock->gpu, F_MODULE_ID), 0), MAX_DEVICES);
     if (origins.built_in.adapter)
         return origins.built_in.card;
     return text_to_unsigned(record_text(stock->gpu, F_ID), MAX_DEVICES, &id) ? id
                                                                              : position_among_own(inventory, stock);
+}
+
+static void look_over(struct stock *stock, const char *root, struct origins origins, const struct kfd *kfd)
+{
+    const char *address = record_text(stock->gpu, F_BUS_ID);
+    stock->nodes = dev_nodes_of(root, stock->gpu, origins, kfd);
+    stock->is_from_tool = origins.built_in.adapter || origins.entry.adapter;
+    if (*address)
+        pci_route_read(root, address, &(struct pci_route){0}, &stock->flaw);
+    if (origins.entry.is_in_doubt)
+        fail(&stock->flaw, EXIT_OTHER,
+             "a line of its vendor's command was not understood, so the cards cannot be counted; see `anysmi adapters "
+             "check`");
 }
 
 struct inventory inventory_of(const struct collector *collector, const struct collector_options *options)
@@ -75,9 +95,9 @@ struct inventory inventory_of(const struct collector *collector, const struct co
     AUTO_KFD struct kfd kfd = inventory.root ? kfd_read(inventory.root) : (struct kfd){0};
     FOR_EACH_DEVICE (device, machine) {
         struct stock *stock = &inventory.items[inventory.count++];
-        *stock = (struct stock){device, &device->record};
+        *stock = (struct stock){device, &device->record, .place = device->index};
         if (!options->from)
-            stock->nodes = dev_nodes_of(inventory.root, stock->gpu, collector_origins(collector, device), &kfd);
+            look_over(stock, inventory.root, collector_origins(collector, device), &kfd);
     }
     FOR_EACH_STOCK (stock, &inventory)
         find_barrier(&inventory, stock);
@@ -109,4 +129,28 @@ bool inventory_choose(struct inventory *inventory, const struct snapshot *machin
         FOR_EACH_DEVICE (device, named)
             stock->is_chosen |= device == stock->device;
     return true;
+}
+
+/* An AMD processor's graphics show as a card with a sliver of the host's memory. */
+static bool is_integrated(const struct record *gpu)
+{
+    return is_intel_integrated(gpu) || (is_made_by(gpu, VENDOR_AMD) && record_has(gpu, F_MEMORY_TOTAL) &&
+                                        record_number(gpu, F_MEMORY_TOTAL) <= 0x1p30);
+}
+
+bool is_beside_cards(const struct inventory *inventory, const struct stock *stock)
+{
+    if (is_integrated(stock->gpu))
+        FOR_EACH_STOCK (other, inventory)
+            if (!is_integrated(other->gpu))
+                return true;
+    return false;
+}
+
+bool precedes_for_slurm(const struct inventory *inventory, const struct stock *a, const struct stock *b)
+{
+    bool is_a_last = is_beside_cards(inventory, a);
+    if (is_a_last != is_beside_cards(inventory, b))
+        return !is_a_last;
+    return is_of_same_vendor(a, b) && a->place != b->place ? a->place < b->place : a < b;
 }

@@ -12,7 +12,9 @@ struct stock {
     struct dev_nodes nodes;
     char barrier[300];          /* why this process's runtime would not list it, or empty */
     unsigned ordinal, ordinals; /* a split card has several in a row */
-    bool is_chosen;
+    unsigned place;             /* its vendor's cards in their runtime's order, whichever of them this job can open */
+    struct error flaw;          /* why it must be handed to no job */
+    bool is_from_tool, is_chosen;
 };
 
 struct inventory {
@@ -36,6 +38,17 @@ void inventory_free(struct inventory *inventory);
 /* Marks the GPUs that -i names, or with NULL all. */
 bool inventory_choose(struct inventory *inventory, const struct snapshot *machine, const char *ids,
                       struct error *error);
+
+/* Graphics that are part of the processor, on a machine that also has a card. */
+bool is_beside_cards(const struct inventory *inventory, const struct stock *stock);
+
+/* Whether it comes earlier in gres.conf, where each vendor's cards are in their runtime's order. */
+bool precedes_for_slurm(const struct inventory *inventory, const struct stock *a, const struct stock *b);
+
+static inline bool goes_by_module(const struct stock *stock)
+{
+    return is_made_by(stock->gpu, "Gaudi") && record_has(stock->gpu, F_MODULE_ID);
+}
 
 static inline bool is_of_same_vendor(const struct stock *a, const struct stock *b)
 {

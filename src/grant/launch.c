@@ -38,6 +38,9 @@ static bool find_denied(const struct inventory *inventory, struct dev_nodes *den
         if (!device_is_faulty(stock->device) && (!own || (own->exists && !own->number)))
             return fail(error, EXIT_NOT_FOUND, "the job cannot be confined, since GPU %u has no known device node",
                         stock->device->index);
+        if (own && !own->exists && !*stock->barrier)
+            return fail(error, EXIT_NOT_FOUND, "the job cannot be confined, since %s is missing and could come back",
+                        own->path);
         if (!stock->is_chosen)
             dev_nodes_add_by_address(&all, inventory->root, record_text(stock->gpu, F_BUS_ID));
         FOR_EACH_DEV_NODE (node, &stock->nodes) {
@@ -80,6 +83,19 @@ static bool check_denied(const struct job_launch *launch, struct error *error)
     return true;
 }
 
+static bool check_own(const char *root, const struct inventory *inventory, struct error *error)
+{
+    FOR_EACH_CHOSEN (stock, inventory) {
+        FOR_EACH_DEV_NODE (node, &stock->nodes) {
+            AUTO_FREE char *path = machine_path(root, node->path);
+            if (node->role == NODE_MAIN && access(path, R_OK | W_OK) != 0)
+                return fail(error, EXIT_NO_PERMISSION, "that user may not open %s", node->path) ||
+                       advise(error, "add the user to the node's group");
+        }
+    }
+    return true;
+}
+
 static bool become(const struct passwd *user, struct error *error)
 {
     if (initgroups(user->pw_name, user->pw_gid) != 0 || setgid(user->pw_gid) != 0 || setuid(user->pw_uid) != 0)
@@ -96,7 +112,7 @@ static int start_job(const struct job_launch *launch, const struct pick *pick, c
 {
     struct error error = {0};
     if ((cgroup->folder && (!cgroup_enter(cgroup, &error) || !check_denied(launch, &error))) ||
-        (launch->user && !become(launch->user, &error)))
+        (launch->user && (!become(launch->user, &error) || !check_own(launch->root, &pick->inventory, &error))))
         return launch->report(&error);
     if (!bind_to(&launch->cpus, &launch->memory_nodes, &error))
         launch->report(&error);
@@ -105,8 +121,10 @@ static int start_job(const struct job_launch *launch, const struct pick *pick, c
         return EXIT_OTHER;
     for (size_t i = 0; i < launch->variables.count; i++)
         setenv(launch->variables.items[i].name, launch->variables.items[i].value, 1);
-    for (size_t i = 0; i < pick->lock_count; i++)
-        fcntl(pick->locks[i], F_SETFD, 0);
+    AUTO_FREE char *held = locks_describe(&pick->locks);
+    setenv(HELD_VARIABLE, held, 1);
+    for (size_t i = 0; i < pick->locks.count; i++)
+        fcntl(pick->locks.files[i], F_SETFD, 0);
     execvp(*launch->command, launch->command);
     int reason = errno;
     fail(&error, EXIT_OTHER, "cannot run %.200s: %s", *launch->command, strerror(reason));

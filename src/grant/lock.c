@@ -3,12 +3,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "sources/adapter/catalog.h"
+
+enum {
+    IDENTITY_SIZE = 48
+};
 
 static const double TURN_PATIENCE = 2;
 static const double TURN_POLL = 0.002;
@@ -22,27 +27,58 @@ static bool has_own_address(const struct inventory *inventory, const struct stoc
     return bus_id_parse(record_text(stock->gpu, F_BUS_ID), &(struct bus_id){0});
 }
 
-static int open_lock_file(const struct inventory *inventory, const struct stock *stock)
+static void append_identity(char *list, size_t size, int file)
 {
-    const int flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", inventory->root, record_text(stock->gpu, F_BUS_ID));
-    if (has_own_address(inventory, stock) && access(folder, F_OK) == 0)
-        return open(folder, flags);
-    const struct dev_node *node = main_node(&stock->nodes);
-    AUTO_FREE char *path = node ? machine_path(inventory->root, node->path) : NULL;
-    return path ? open(path, flags) : -1;
+    struct stat status = {0};
+    fstat(file, &status);
+    text_append(list, size, "", "[%ju:%ju]", (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
 }
 
-int lock_try(const struct inventory *inventory, const struct stock *stock, bool will_hold)
+static enum lock_outcome lock_file(const char *path, bool will_hold, struct locks *locks)
 {
-    int descriptor = inventory->root ? open_lock_file(inventory, stock) : -1;
-    if (descriptor < 0)
-        return NO_LOCK;
-    if (flock(descriptor, (will_hold ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
-        return descriptor;
-    int outcome = errno == EWOULDBLOCK ? LOCK_HELD : NO_LOCK;
-    close(descriptor);
-    return outcome;
+    char identity[IDENTITY_SIZE] = "";
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (file < 0)
+        return LOCK_IMPOSSIBLE;
+    locks->files[locks->count++] = file;
+    if (flock(file, (will_hold ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
+        return LOCK_TAKEN;
+    if (errno != EWOULDBLOCK)
+        return LOCK_IMPOSSIBLE;
+    append_identity(identity, sizeof identity, file);
+    return getenv(HELD_VARIABLE) && strstr(getenv(HELD_VARIABLE), identity) ? LOCK_OUTER : LOCK_OTHERS;
+}
+
+/* Whether a tool's card has an address depends on who asks, and when. Opening a node wakes a card, so a driver's are
+ * spared. */
+enum lock_outcome lock_try(const struct inventory *inventory, const struct stock *stock, bool will_hold,
+                           struct locks *locks)
+{
+    AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", inventory->root, record_text(stock->gpu, F_BUS_ID));
+    enum lock_outcome of_folder =
+        has_own_address(inventory, stock) ? lock_file(folder, will_hold, locks) : LOCK_IMPOSSIBLE;
+    const struct dev_node *node = main_node(&stock->nodes);
+    if (!node || of_folder > LOCK_IMPOSSIBLE || (of_folder == LOCK_TAKEN && !stock->is_from_tool))
+        return of_folder;
+    AUTO_FREE char *path = machine_path(inventory->root, node->path);
+    enum lock_outcome of_node = lock_file(path, will_hold, locks);
+    return of_node == LOCK_IMPOSSIBLE ? of_folder : of_node;
+}
+
+void locks_release(struct locks *locks)
+{
+    while (locks->count) {
+        flock(locks->files[--locks->count], LOCK_UN); /* also for what the job has left running */
+        close(locks->files[locks->count]);
+    }
+}
+
+char *locks_describe(const struct locks *locks)
+{
+    char *list = allocate_zeroed(locks->count + 1, IDENTITY_SIZE);
+    for (size_t i = 0; i < locks->count; i++)
+        append_identity(list, locks->count * IDENTITY_SIZE, locks->files[i]);
+    return list;
 }
 
 int lock_turn(const char *root)

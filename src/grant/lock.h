@@ -1,15 +1,30 @@
-/* A GPU's lock is flock() on a file that all users can open: its folder in /sys, or else its node. */
+/* A GPU's lock is flock() on files that all users can open: its folder in /sys, its node, or both. */
 #pragma once
 
 #include "grant/inventory.h"
 
-enum {
-    NO_LOCK = -1,  /* it has no such file */
-    LOCK_HELD = -2 /* by another job */
+/* What run tells its job, so that anysmi knows those locks when it meets them there. */
+#define HELD_VARIABLE "ANYSMI_HELD"
+
+struct locks {
+    int files[2 * MAX_DEVICES];
+    size_t count;
 };
 
-/* Returns a descriptor, or one of those two. Only a holder's lock keeps others out, so two that look do not clash. */
-int lock_try(const struct inventory *inventory, const struct stock *stock, bool will_hold);
+enum lock_outcome {
+    LOCK_TAKEN,
+    LOCK_IMPOSSIBLE, /* it has no such file */
+    LOCK_OTHERS,
+    LOCK_OUTER /* the run that started this process has it */
+};
+
+/* Adds to the locks, even if it fails. Only a holder's lock keeps others out, so two that look do not clash. */
+enum lock_outcome lock_try(const struct inventory *inventory, const struct stock *stock, bool will_hold,
+                           struct locks *locks);
+void locks_release(struct locks *locks);
+
+/* The value of HELD_VARIABLE. The caller frees it. */
+char *locks_describe(const struct locks *locks);
 
 /*
  * Makes commands take turns at choosing, so that two do not split one good set. It waits only so long, since the GPUs'

@@ -1,11 +1,11 @@
 #include "grant/pick.h"
 
-#include <sys/file.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "grant/lock.h"
+#include "grant/visibility.h"
 #include "model/selection.h"
 
 static struct verdict *verdict_on(struct pick *pick, const struct stock *stock)
@@ -28,54 +28,71 @@ static unsigned count_at_least(struct pick *pick, const struct stock *like, enum
     return count;
 }
 
-/* A job is built for one vendor, so which that is must not depend on what happens to be free. */
-static void keep_one_vendor(struct pick *pick, unsigned wanted)
+/*
+ * A job is built for one vendor, so which that is must not depend on what is free, sound or hidden. One whose variable
+ * the caller has set comes first, then the first with enough cards.
+ */
+static void keep_one_vendor(struct pick *pick, unsigned wanted, bool is_live)
 {
-    const struct stock *first = NULL;
-    unsigned most = 0;
+    const struct stock *best = NULL;
+    unsigned best_score = 0;
     FOR_EACH_STOCK (stock, &pick->inventory) {
-        unsigned count = count_at_least(pick, stock, STANDING_UNFIT);
-        bool is_last_resort = first && is_intel_integrated(first->gpu);
-        if ((most < wanted && count > most) || (is_last_resort && count >= wanted)) {
-            first = stock;
-            most = count;
+        bool is_named = is_live && is_named_by_caller(&pick->inventory, stock);
+        bool is_granted = is_named && verdict_on(pick, stock)->standing <= STANDING_UNFIT;
+        unsigned score =
+            (is_named + is_granted) * (MAX_DEVICES + 1) + MIN(count_at_least(pick, stock, STANDING_FOREIGN), wanted);
+        if (verdict_on(pick, stock)->standing != STANDING_UNASKED && score > best_score) {
+            best = stock;
+            best_score = score;
         }
     }
     FOR_EACH_STOCK (stock, &pick->inventory)
-        if (first && !is_of_same_vendor(stock, first) && verdict_on(pick, stock)->standing <= STANDING_UNFIT)
+        if (best && !is_of_same_vendor(stock, best) && verdict_on(pick, stock)->standing <= STANDING_UNFIT)
             overrule(verdict_on(pick, stock), STANDING_FOREIGN, "it is another vendor's (see --vendor)");
 }
 
-/* Returns the descriptor if the lock was got. */
-static int try_lock(struct pick *pick, const struct stock *stock, const struct wish *wish, bool will_hold)
+/* Inside a run, its GPUs can be picked from, but not locked again. */
+static bool try_lock(struct pick *pick, const struct stock *stock, const struct wish *wish, bool will_hold)
 {
-    int lock = lock_try(&pick->inventory, stock, will_hold);
-    if (lock == LOCK_HELD)
+    enum lock_outcome outcome = lock_try(&pick->inventory, stock, will_hold, &pick->locks);
+    if (outcome == LOCK_OTHERS)
         overrule(verdict_on(pick, stock), STANDING_TAKEN, "another `anysmi run` holds it");
-    if (lock == NO_LOCK && wish->will_start)
+    if (outcome == LOCK_OUTER && wish->will_start)
+        overrule(verdict_on(pick, stock), STANDING_FOREIGN, "the `anysmi run` that this is inside holds it; use pick");
+    if (outcome == LOCK_IMPOSSIBLE && wish->will_start)
         overrule(verdict_on(pick, stock), STANDING_UNFIT,
                  "it has neither a folder in /sys nor a node that can be locked");
-    return lock;
-}
-
-static void release_locks(struct pick *pick)
-{
-    while (pick->lock_count) {
-        flock(pick->locks[--pick->lock_count], LOCK_UN); /* also for what the job has left running */
-        close(pick->locks[pick->lock_count]);
-    }
+    if (outcome != LOCK_TAKEN || !will_hold)
+        locks_release(&pick->locks);
+    return outcome == LOCK_TAKEN;
 }
 
 static bool lock_chosen(struct pick *pick, const struct wish *wish)
 {
-    FOR_EACH_CHOSEN (stock, &pick->inventory) {
-        int lock = try_lock(pick, stock, wish, true);
-        if (lock < 0) {
-            release_locks(pick);
+    FOR_EACH_CHOSEN (stock, &pick->inventory)
+        if (!try_lock(pick, stock, wish, true))
             return false;
-        }
-        pick->locks[pick->lock_count++] = lock;
+    return true;
+}
+
+/* With a driver or a tool down, another vendor's cards would pass for the machine's first. */
+static bool check_vendor(const struct snapshot *machine, const struct wish *wish, struct error *error)
+{
+    char vendors[200] = "";
+    FOR_EACH_DEVICE (device, machine) {
+        if (wish->vendor && is_made_by(&device->record, vendor_name(wish->vendor)))
+            return true;
+        if (!strstr(vendors, record_text(&device->record, F_VENDOR)))
+            text_append(vendors, sizeof vendors, ", ", "%s", record_text(&device->record, F_VENDOR));
     }
+    if (wish->vendor)
+        return fail(error, EXIT_NOT_FOUND, "no GPU here is made by \"%.100s\"", wish->vendor) ||
+               advise(error, "there is %s", vendors);
+    FOR_EACH_ROW (warning, record_list(&machine->host, KIND_WARNING))
+        if (!wish->ids && record_number(warning, W_EXIT_CODE) &&
+            !strstr(vendors, vendor_name(record_text(warning, W_SOURCE))))
+            return fail(error, EXIT_NOT_FOUND, "the GPUs of %.100s cannot be listed", record_text(warning, W_SOURCE)) ||
+                   advise(error, "give --vendor to pick among the others");
     return true;
 }
 
@@ -113,7 +130,7 @@ static bool refuse(struct pick *pick, unsigned wanted, struct error *error)
         text_append(error->remedy, sizeof error->remedy, "; ", "GPU %s: %s", set_format(&alike).text, verdict->reason);
     }
     if (!*error->remedy)
-        advise(error, "this machine has no more of those that were asked for");
+        advise(error, "there are no more");
     return false;
 }
 
@@ -128,7 +145,8 @@ bool pick_make(struct pick *pick, struct collector *collector, const struct coll
     topology_collect(collector, request, true);
     pick->inventory = inventory_of(collector, options);
     pick->topology = topology_of(collector_snapshot(collector), options);
-    if (!inventory_choose(&pick->inventory, collector_snapshot(collector), wish->ids, error))
+    if (!check_vendor(collector_snapshot(collector), wish, error) ||
+        !inventory_choose(&pick->inventory, collector_snapshot(collector), wish->ids, error))
         return false;
 
     unsigned wanted = wish->count;
@@ -137,15 +155,12 @@ bool pick_make(struct pick *pick, struct collector *collector, const struct coll
         wanted += !wish->count && stock->is_chosen;
     }
     if (wish->count)
-        keep_one_vendor(pick, wanted);
+        keep_one_vendor(pick, wanted, !options->from);
 
     AUTO_CLOSE int turn = options->from ? -1 : lock_turn(options->source.root);
-    FOR_EACH_STOCK (stock, &pick->inventory) {
-        int lock = !options->from && verdict_on(pick, stock)->standing == STANDING_FREE
-                       ? try_lock(pick, stock, wish, false)
-                       : NO_LOCK;
-        close_indirect(&lock);
-    }
+    FOR_EACH_STOCK (stock, &pick->inventory)
+        if (!options->from && verdict_on(pick, stock)->standing == STANDING_FREE)
+            try_lock(pick, stock, wish, false);
     do {
         if (count_at_least(pick, NULL, STANDING_FREE) < wanted)
             return refuse(pick, wanted, error);
@@ -156,7 +171,7 @@ bool pick_make(struct pick *pick, struct collector *collector, const struct coll
 
 void pick_free(struct pick *pick)
 {
-    release_locks(pick);
+    locks_release(&pick->locks);
     FOR_EACH (verdict, pick->verdicts)
         free(verdict->reason);
     inventory_free(&pick->inventory);

@@ -1,7 +1,7 @@
 /* Finds which GPUs a job could have, chooses among them, and locks the choice. */
 #pragma once
 
-#include "grant/inventory.h"
+#include "grant/lock.h"
 #include "grant/search.h"
 
 #define AUTO_PICK __attribute__((cleanup(pick_free)))
@@ -33,8 +33,7 @@ struct pick {
     struct verdict verdicts[MAX_DEVICES];
     struct merits merits;
     bool may_come_true; /* after a failure: enough GPUs are only taken */
-    int locks[MAX_DEVICES];
-    size_t lock_count;
+    struct locks locks;
 };
 
 /* Reads the machine anew. The pick must be freed whatever the result, which lets go of its locks. */

@@ -12,6 +12,8 @@ enum {
 
 static const char CUDA_VARIABLE[] = "CUDA_VISIBLE_DEVICES";
 
+static const char GAUDI_VARIABLE[] = "HABANA_VISIBLE_MODULES"; /* HABANA_VISIBLE_DEVICES binds only containers */
+
 struct names {
     const char *items[MOST_VARIABLES + 1]; /* ends with NULL */
     bool do_later_ones_nest;               /* they count within what the first leaves */
@@ -25,6 +27,7 @@ static struct names names_for(const struct inventory *inventory, const struct st
     bool has_nvidia = false;
     if (vendor)
         memcpy(names.items, vendor->visibility, sizeof vendor->visibility);
+    names.items[0] = main_variable(stock);
     FOR_EACH_STOCK (other, inventory)
         has_nvidia |= is_made_by(other->gpu, VENDOR_NVIDIA);
     if (names.do_later_ones_nest && !has_nvidia && getenv(CUDA_VARIABLE))
@@ -34,6 +37,8 @@ static struct names names_for(const struct inventory *inventory, const struct st
 
 const char *main_variable(const struct stock *stock)
 {
+    if (goes_by_module(stock))
+        return GAUDI_VARIABLE;
     return vendor_of(stock->gpu) ? vendor_of(stock->gpu)->visibility[0] : NULL;
 }
 
@@ -121,21 +126,33 @@ static const char *slurm_grant(void)
     return getenv("SLURM_STEP_GPUS") ? getenv("SLURM_STEP_GPUS") : getenv("SLURM_JOB_GPUS");
 }
 
-/* Slurm counts through gres.conf. A job that can open no more GPUs than it was given is in a cgroup of just those. */
-static bool is_in_slurm_grant(const struct numbering *all, const struct stock *stock)
+/*
+ * Slurm counts through gres.conf. A job that can open no more GPUs than it was given is in a cgroup of just those;
+ * where Slurm has set a vendor's variable, that holds even if it leaves another vendor's cards open.
+ */
+static bool is_in_slurm_grant(const struct inventory *inventory, const struct stock *stock, bool has_variable)
 {
     struct set granted = set_parse(slurm_grant());
     unsigned granted_count = 0;
-    unsigned count = 0;
+    unsigned open = 0;
     unsigned position = 0;
     FOR_EACH_MEMBER (number, &granted)
         granted_count++;
-    for (unsigned i = 0; i < all->count; i++) {
-        bool is_new = all->items[i] && all->items[i]->ordinal == i;
-        count += is_new;
-        position += is_new && all->items[i] < stock;
+    FOR_EACH_STOCK (other, inventory) {
+        open += !*other->barrier &&
+                (is_of_same_vendor(other, stock) || (!has_variable && !is_beside_cards(inventory, other)));
+        position += precedes_for_slurm(inventory, other, stock);
     }
-    return count <= granted_count || set_has(&granted, position);
+    return open <= granted_count || set_has(&granted, position);
+}
+
+bool is_named_by_caller(const struct inventory *inventory, const struct stock *stock)
+{
+    struct names names = names_for(inventory, stock);
+    for (const char **name = names.items; *name; name++)
+        if (getenv(*name) && *getenv(*name))
+            return true;
+    return false;
 }
 
 char *why_hidden(const struct inventory *inventory, const struct stock *stock)
@@ -158,7 +175,9 @@ char *why_hidden(const struct inventory *inventory, const struct stock *stock)
         if (!has_whole(&left, stock))
             return text_format("%s hides it", *name);
     }
-    if (slurm_grant() ? !is_in_slurm_grant(&all, stock) : getenv("SLURM_JOB_ID") && !is_any_set)
+    if (is_made_by(stock->gpu, "Gaudi") && !goes_by_module(stock) && getenv(GAUDI_VARIABLE))
+        return text_format("its tool does not say which module of %s it is", GAUDI_VARIABLE);
+    if (slurm_grant() ? !is_in_slurm_grant(inventory, stock, is_any_set) : getenv("SLURM_JOB_ID") && !is_any_set)
         return text_copy("Slurm has not given it to this job");
     return NULL;
 }
@@ -168,7 +187,8 @@ char *visible_ids(const struct inventory *inventory, const struct stock *of_vend
     const size_t room = 32768;
     const char *vendor = record_text(of_vendor->gpu, F_VENDOR);
     bool takes_uuids = text_is_one_of(vendor, VENDOR_NVIDIA "|" VENDOR_AMD);
-    bool renumbers = is_confined && text_is_one_of(vendor, VENDOR_NVIDIA "|" VENDOR_AMD "|" VENDOR_INTEL "|Ascend");
+    bool renumbers =
+        is_confined && text_is_one_of(vendor, VENDOR_NVIDIA "|" VENDOR_AMD "|" VENDOR_INTEL "|Ascend|Hygon");
     char *list = allocate_zeroed(room, 1);
     FOR_EACH_CHOSEN (stock, inventory) {
         unsigned first = renumbers ? 0 : stock->ordinal;

@@ -8,6 +8,9 @@
 /* NULL if the caller may use the GPU, or else words that say what keeps it away. The caller frees them. */
 char *why_hidden(const struct inventory *inventory, const struct stock *stock);
 
+/* Whether a variable of its vendor lists any GPU. */
+bool is_named_by_caller(const struct inventory *inventory, const struct stock *stock);
+
 struct variable {
     const char *name;
     char *value;

@@ -23,6 +23,7 @@ struct bytes {
 
 enum call_manner {
     CALL_ALONE,
+    CALL_OF_PAIR,     /* is about two GPUs, and either may be to blame */
     CALL_SLOW,        /* starts a driver or changes a GPU, which may take longer */
     CALL_AMONG_OTHERS /* other threads are in the driver too, so a crash may be theirs */
 };

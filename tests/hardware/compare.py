@@ -81,7 +81,7 @@ def compare_table(ours, real, table):
 
 def skeleton(text, is_exact):
     """The text without its moving values. Other releases than 550 pad their columns differently."""
-    text = re.sub(r"\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}", "", text)
+    text = re.sub(r"\w{3} \w{3} [ \d]\d \d\d:\d\d:\d\d \d{4}", "", text.partition("Legend:")[0])
     text = re.sub(
         r" *\d+(\.\d+)?",
         lambda found: "#" * len(found[0]) if found[0][0] == " " and found[0].count(" ") > 1 else "#",

@@ -161,6 +161,7 @@ bool apply_csv(struct pass *pass)
         bool may_be_header = !has_rows && pass->line <= LAST_HEADER_LINE && count <= MOST_CSV_COLUMNS;
         if (may_be_header && pass->rule->has_a_card_a_line && take_named_header(pass, cells, count, &layout))
             continue;
+        pass->reading->has_lost_rows |= count != layout.count && (has_rows || has_digit(cells[0]));
         if (count != layout.count)
             pass_complain(pass, "it has %zu comma-separated %s, and not %zu: \"%s\"", count,
                           count == 1 ? "column" : "columns", layout.count, shown);

@@ -16,6 +16,7 @@ struct reading {
     /* What could not be understood. Only the first are kept. */
     char complaints[MOST_COMPLAINTS][256];
     size_t complaint_count;
+    bool has_lost_rows; /* a line of CSV that may have been a card's */
 
     bool takes_no_new_cards; /* the caller sets this for output that may have messages among its rows */
     struct draft *draft;

@@ -54,6 +54,7 @@ void read_peers(struct target *gpus, unsigned count)
             if (peer == gpu)
                 continue;
             struct target row = target_row(gpu, &rows);
+            row.manner = CALL_OF_PAIR;
             read_peer(&row, peer);
         }
         target_close_list(gpu, KIND_PEER, STATUS_OK);
