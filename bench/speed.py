@@ -16,8 +16,9 @@ from pathlib import Path
 
 import pacing
 import vendors
-from timing import Figure, difference, milliseconds
+from timing import Figure, difference, mib, milliseconds
 
+import history
 import stress
 import topology
 
@@ -50,10 +51,6 @@ def extra_time(binary: str, folder: Path, env: dict[str, str]) -> Figure:
     return difference(
         "8-field query, ms over an empty program", EXTRA_MS_TARGET, [binary, *QUERY.split()], [empty], env
     )
-
-
-def mib(pid: int, file: str, label: str) -> float:
-    return int(Path(f"/proc/{pid}/{file}").read_text().split(f"\n{label}:")[1].split()[0]) / 1024
 
 
 def memory(binary: str, env: dict[str, str]) -> Figure:
@@ -90,6 +87,7 @@ def main(build: Path, shared: Path) -> int:
         figures += [extra_time(str(link), Path(scratch), env), memory(str(link), env)]
         figures += vendors.figures(link, shared, env)
         figures += topology.figures(str(build.resolve() / "anysmi"), shared, Path(scratch))
+        figures += history.figures(build.resolve(), Path(scratch), env)
     for module in stress, pacing:
         figures += module.figures(str(build.resolve() / "anysmi"))
     for figure in figures:

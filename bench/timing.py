@@ -6,6 +6,7 @@ import os
 import statistics
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 PAIRED_RUNS = 501
@@ -38,3 +39,7 @@ def difference(name: str, target: float, more: list[str], less: list[str], env: 
     pairs = [(milliseconds(more, env), milliseconds(less, env)) for _ in range(PAIRED_RUNS)]
     longer, shorter = (statistics.median(times) for times in zip(*pairs))
     return Figure(name, f"{longer:.2f} - {shorter:.2f} ms", longer - shorter, target)
+
+
+def mib(pid: int, file: str, label: str) -> float:
+    return int(Path(f"/proc/{pid}/{file}").read_text().split(f"\n{label}:")[1].split()[0]) / 1024

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from loaded import CudaMachine, PoclMachine
 from machine import Machine
+from recording import Recording
 from server import Server
 
 settings.register_profile(
@@ -40,3 +41,8 @@ def pocl(tmp_path):
 @pytest.fixture
 def server(tmp_path):
     return Server(tmp_path)
+
+
+@pytest.fixture
+def recording(tmp_path):
+    return Recording(tmp_path)

@@ -60,7 +60,9 @@ def test_harmless_spellings(machine, arguments):
     assert machine.out(*arguments) == "1, NVIDIA H100 PCIe\n"
 
 
-@pytest.mark.parametrize("command", [[], ["dmon"], ["pmon"], ["nvlink"], ["topo"], ["pick"], ["run"]])
+@pytest.mark.parametrize(
+    "command", [[], ["dmon"], ["pmon"], ["nvlink"], ["topo"], ["pick"], ["run"], ["daemon"], ["replay"]]
+)
 def test_help_fits_a_terminal_and_every_option_has_a_long_form(machine, command):
     lines = machine.out(*command, "--help").splitlines()
     options = [line for line in lines if line.startswith("  -")]

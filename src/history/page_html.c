@@ -18,7 +18,8 @@ enum {
 static const char STYLE[] =
     "body{font:14px sans-serif;color:#222;background:#fff;max-width:1130px;margin:24px auto;padding:0 16px}"
     "h1{font-size:20px;margin-bottom:4px}h2{font-size:15px;margin:24px 0 6px}small,p{color:#555;font-weight:normal}"
-    "table{border-collapse:collapse}td,th{padding:3px 14px 3px 0;text-align:left;border-bottom:1px solid #e4e4e4}"
+    "table{border-collapse:collapse;font-size:12px}.cards td+td{white-space:nowrap}td,th{padding:3px 14px 3px "
+    "0;text-align:left;border-bottom:1px solid #e4e4e4}"
     "svg{width:100%;font-size:11px}svg text{fill:#555}.strip{fill:#f3f5f8}.grid{stroke:#dde1e7}"
     ".trace{fill:none;stroke:#1f5fa8;stroke-width:1.2;stroke-linecap:round;stroke-linejoin:round}"
     ".fault{color:#d11}.slowdown{color:#d98200}.process{color:#2a8f4a}.other{color:#888}"
@@ -35,7 +36,7 @@ static void write_element(FILE *out, const char *tag, const char *text)
 
 static void write_cards(FILE *out, const struct history_summary *summary)
 {
-    fputs("<table><tr><th>Card</th>", out);
+    fputs("<table class='cards'><tr><th>Card</th>", out);
     FOR_EACH (total, TOTAL_NAMES)
         write_element(out, "th", total->label);
     for (size_t i = 0; i < summary->count; i++) {

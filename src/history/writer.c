@@ -11,7 +11,7 @@
 #include "base/text.h"
 
 enum {
-    BLOCK_SAMPLES = 300,
+
     BLOCK_CARD_SAMPLES = 9600, /* bounds the memory on a large machine */
     BLOCK_EVENTS = 256,
     LOG_MODE = 0640

@@ -4,6 +4,10 @@
 #include "history/block.h"
 #include "history/names.h"
 
+enum {
+    BLOCK_SAMPLES = 300
+};
+
 struct log_writer {
     char *path; /* NULL while it is closed */
     int log, journal;

@@ -1,0 +1,137 @@
+/*
+ * generate_days FOLDER DAYS noisy|constant: logs of 8 GPUs at 1 Hz from 2026-01-01 in UTC, in the daemon's own blocks.
+ *
+ * Jobs last 1 to 3 hours, with 20 to 60 idle minutes between. They pause for checkpoints, and all GPUs dip together.
+ */
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "history/writer.h"
+
+enum {
+    GPUS = 8,
+    DAY = 86400
+};
+
+static const int64_t FIRST_DAY = 1767225600000;
+
+/* The mean and deviation of each reading, in the log's units. */
+static const struct {
+    enum field_id field;
+    double idle, idle_noise, busy, busy_noise, most;
+} MODEL[] = {
+    {F_POWER, 720, 8, 6400, 250, 7000},       {F_UTIL_GPU, 0, 0, 96, 3, 100},
+    {F_UTIL_MEMORY, 0, 0, 55, 6, 100},        {F_CLOCK_SM, 345, 0, 1850, 40, 1980},
+    {F_CLOCK_MEMORY, 2619, 0, 2619, 0, 2619}, {F_VIOLATION_POWER, 0, 0, 2, 4, 100},
+    {F_MEMORY_USED, 1, 0, 71242, 0, 81559},   {F_BAR1_USED, 1, 0, 8, 0, 8},
+    {F_PCIE_RX, 1, 1, 6000, 1000, 60000},     {F_PCIE_TX, 1, 1, 2500, 550, 60000},
+};
+
+static double uniform(double least, double most)
+{
+    static unsigned short state[3] = {1, 2, 3};
+    return least + (most - least) * erand48(state);
+}
+
+static double gaussian(void)
+{
+    return sqrt(-2 * log(1 - uniform(0, 1))) * cos(uniform(0, 2 * M_PI));
+}
+
+/* From 0, between jobs, to 1. */
+static double load_at(int64_t second)
+{
+    static int64_t change;
+    static bool has_job;
+    if (second >= change) {
+        has_job = !has_job;
+        change = second + (int64_t)(has_job ? uniform(3600, 3 * 3600) : uniform(1200, 3600));
+    }
+    if (!has_job)
+        return 0;
+    return second % 1200 < 30 ? 0.1 : uniform(0, 1) < 0.02 ? uniform(0.4, 0.9) : 1;
+}
+
+static void fill(int64_t *readings, double load, double noise, double *heat)
+{
+    for (int metric = 0; metric < METRIC_COUNT; metric++)
+        readings[metric] = 0;
+    FOR_EACH (row, MODEL) {
+        double share = row->busy_noise ? load : load > 0;
+        double value = row->idle + share * (row->busy - row->idle) +
+                       noise * gaussian() * (load ? row->busy_noise : row->idle_noise);
+        readings[metric_of(row->field)] = (int64_t)rounded(smaller(larger(value, 0), row->most));
+    }
+    readings[metric_of(F_CLOCK_SM)] -= readings[metric_of(F_CLOCK_SM)] % 15;
+    readings[metric_of(F_REASONS)] = load ? 4 * (readings[metric_of(F_VIOLATION_POWER)] > 0) : 1;
+    *heat += (26 + (double)readings[metric_of(F_POWER)] / 150 - *heat) / 20;
+    readings[metric_of(F_TEMP)] = (int64_t)rounded(*heat + 0.3 * noise * gaussian());
+    readings[metric_of(F_TEMP_MEMORY)] = (int64_t)rounded(*heat + 6 + 0.3 * noise * gaussian());
+}
+
+static void add_cards(struct chunk *chunk)
+{
+    log_text_set(chunk->host, "node7.example.org");
+    for (unsigned index = 0; index < GPUS; index++) {
+        struct log_card *card = chunk_add_card(chunk);
+        card->index = index;
+        snprintf(card->texts[CARD_UUID], LOG_TEXT_SIZE, "GPU");
+        for (int part = 0; part < 4; part++)
+            text_append(card->texts[CARD_UUID], LOG_TEXT_SIZE, "-", "%08x", (unsigned)uniform(0, 0x1p32));
+        snprintf(card->texts[CARD_BUS_ID], LOG_TEXT_SIZE, "0000:%xb:00.0", index);
+        snprintf(card->texts[CARD_SERIAL], LOG_TEXT_SIZE, "%.0f", uniform(1e12, 2e12));
+        log_text_set(card->texts[CARD_VENDOR], "NVIDIA");
+        log_text_set(card->texts[CARD_NAME], "NVIDIA H100 80GB HBM3");
+        log_text_set(card->texts[CARD_DRIVER], "580.95.05");
+    }
+}
+
+/* A sample is up to 2 ms late. */
+static void add_second(struct chunk *chunk, int64_t second, bool is_noisy)
+{
+    static double heat[GPUS];
+    static double load_before;
+    static int64_t time_before = FIRST_DAY;
+    double load = is_noisy ? load_at(second) : 0;
+    int64_t time = FIRST_DAY + 1000 * second + (int64_t)uniform(0, 3);
+    chunk_add_sample(chunk, time, time - time_before);
+    for (size_t gpu = 0; gpu < GPUS; gpu++) {
+        fill(chunk_readings(chunk, chunk->sample_count - 1, gpu), load, is_noisy, &heat[gpu]);
+        if (!load != !load_before)
+            chunk_add_event(chunk, time, load ? EVENT_PROCESS_START : EVENT_PROCESS_END, &chunk->cards[gpu])->number =
+                4100 + (unsigned)gpu;
+    }
+    time_before = time;
+    load_before = load;
+}
+
+int main(int count, char **arguments)
+{
+    static struct chunk chunk;
+    static struct packer packer;
+    unsigned days;
+    if (count != 4 || !text_to_unsigned(arguments[2], 1000, &days))
+        return 2;
+    add_cards(&chunk);
+    for (int64_t start = 0; start < (int64_t)days * DAY; start += DAY) {
+        AUTO_FREE char *path = text_format("%s/%s", arguments[1], log_name_at(FIRST_DAY + 1000 * start, "").file);
+        int file = open(path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+        if (!file_header_write(file, FILE_LOG, day_of(FIRST_DAY + 1000 * start, 0)) || lseek(file, 0, SEEK_END) < 0)
+            return 1;
+        for (int64_t second = start; second < start + DAY; second++) {
+            add_second(&chunk, second, text_equal(arguments[3], "noisy"));
+            if (chunk.sample_count < BLOCK_SAMPLES)
+                continue;
+            const struct bytes *block = block_pack(&packer, &chunk, (uint64_t)(second - start + 1));
+            if (write(file, block->data, block->length) != (ssize_t)block->length)
+                return 1;
+            chunk.sample_count = chunk.event_count = 0;
+        }
+        close(file);
+    }
+}

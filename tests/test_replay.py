@@ -1,0 +1,325 @@
+import json
+import random
+import re
+import shutil
+import subprocess
+import tempfile
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from logformat import DAY, HEADER, block, card, framed, header, number, nvstats, text
+from machine import TESTS
+from recording import Recording
+
+A, B = card(0, "GPU-aaaa", "0000:0b:00.0", "One"), card(1, "GPU-bbbb", "0000:1b:00.0", "Two")
+
+
+def seconds(first, count, sequence=1, day=DAY):
+    """GPU 0 draws as many watts as the second's number."""
+    numbers = range(first, first + count)
+    return block(
+        [A],
+        [day + 1000 * each for each in numbers],
+        {"power.draw": [[10 * each for each in numbers]]},
+        sequence=sequence,
+    )
+
+
+BLOCKS = [seconds(3 * each, 3, 3 * each + 3) for each in range(3)]
+
+
+def watts(result):
+    return [int(line.split()[-3]) for line in result.out.splitlines() if not line.startswith("#")]
+
+
+def replayed(recording, content, *arguments):
+    recording.log.write_bytes(content)
+    return recording.replay("-f", recording.log, "-s", "p", *arguments)
+
+
+def test_a_log_of_version_1_opens_whole(recording):
+    log = TESTS / "logs/nvstats-20261225-v1.anysmi"
+    result = recording.without_nvidia().replay("-f", log.with_suffix(""), "-s", "pucvmet", "--format", "csv")
+    assert result.out + recording.replay("-f", log, "--events").out == log.with_suffix(".txt").read_text()
+    assert result.err == ""
+
+
+READINGS = st.one_of(st.none(), st.integers(-300, 300), st.integers(-(2**49), 2**49))
+
+
+@given(st.integers(1, 4), st.integers(1, 5), st.data())
+def test_the_round_trip(cards, samples, data):
+    table = st.lists(st.lists(READINGS, min_size=samples, max_size=samples), min_size=cards, max_size=cards)
+    columns = {name: data.draw(table) for name in ("temperature.gpu", "of.a.later.release", "pcie.replays")}
+    with tempfile.TemporaryDirectory() as scratch:
+        recording = Recording(Path(scratch))
+        recording.log.write_bytes(
+            header()
+            + block([card(3 * index) for index in range(cards)], [DAY + each for each in range(samples)], columns)
+        )
+        found = recording.documents("-s", "pe")
+        rows = [row.split(", ") for row in recording.replay("-s", "p", "--format", "csv,noheader").out.splitlines()]
+    for name in ("temperature.gpu", "pcie.replays"):
+        assert [[each["devices"][place]["fields"][name] for each in found] for place in range(cards)] == columns[name]
+    assert [row[3] for row in rows] == [
+        str(each).replace("None", "-") for sample in zip(*columns["temperature.gpu"]) for each in sample
+    ]
+
+
+def test_a_cut_at_every_offset(recording):
+    whole = header() + b"".join(BLOCKS)
+    ends = [HEADER + sum(map(len, BLOCKS[:count])) for count in range(4)]
+    for length in range(len(whole)):
+        result = replayed(recording, whole[:length])
+        kept = sum(end <= length for end in ends[1:])
+        assert watts(result) == list(range(3 * kept))
+        assert (result.status == 0) == (kept > 0 or length == HEADER)
+        assert bool(re.search("cut|empty", result.err)) == (length not in ends), length
+
+
+def test_damage_at_every_offset_loses_only_its_block(recording):
+    for offset, byte in enumerate(BLOCKS[1]):
+        for middle in (bytes([byte ^ 0x10]), b""):
+            result = replayed(
+                recording, header() + BLOCKS[0] + BLOCKS[1][:offset] + middle + BLOCKS[1][offset + 1 :] + BLOCKS[2]
+            )
+            assert (result.status, watts(result)) == (0, [0, 1, 2, 6, 7, 8])
+            assert "after 2026-12-25 00:00:02, before 2026-12-25 00:00:06" in result.err
+    assert watts(replayed(recording, header() + BLOCKS[0][:-5] + BLOCKS[1], "-b", "00:00:03")) == [3, 4, 5]
+    assert watts(replayed(recording, header()[:-1] + b"?" + BLOCKS[1])) == [3, 4, 5]
+
+
+def test_nonsense_behind_sound_checksums(recording):
+    chance = random.Random(1)
+    start = text("host") + number(1) + bytes(8)
+    plains = [
+        text("host") + number(2**60),
+        start + number(2**40),
+        start + number(32768),
+        start + number(1) + number(2**62),
+    ]
+    plains += [start + bytes(chance.choice([0, 1, 2, 3, 0x80, 0xFF]) for _ in range(40)) for _ in range(300)]
+    content = header() + b"".join(framed(plain, DAY, DAY) for plain in plains) + BLOCKS[2]
+    assert replayed(recording, content).out.split()[-5:] == ["00:00:08", "0", "8", "-", "-"]
+    for view in (["--summary"], ["--events", "--json"], ["--html", "page.html"]):
+        assert recording.replay(*view).status == 0
+
+
+def test_the_journal_adds_only_what_the_log_lacks(recording):
+    Path(f"{recording.log}.journal").write_bytes(
+        header(b"ANYSMIJN") + b"".join(seconds(each, 1, each + 1) for each in range(3, 8))[:-1]
+    )
+    for second_block in (BLOCKS[1], BLOCKS[1][:50], BLOCKS[1][:-4] + bytes(4), b""):
+        result = replayed(recording, header() + BLOCKS[0] + second_block)
+        assert (watts(result), result.err) == (list(range(7)), "")
+
+
+def test_nvidia_smis_logs_whole_cut_and_damaged(recording):
+    whole = nvstats([1, 2, 3])
+    assert (
+        replayed(recording, whole, "-i", 3, "-b", "00:00:03").out.splitlines()[2]
+        == " 00:00:03      3      3     -     - "
+    )
+    assert recording.documents("-s", "pm")[0]["devices"][0]["fields"]["memory.used"] == 756 << 20
+    first_end = len(nvstats([1]))
+    for length in [4, 100, *range(65560, len(whole) - 8, 5)]:
+        result = replayed(recording, whole[:length])
+        assert watts(result) in ([], [1], [1, 2])
+        assert result.err or watts(result)
+        assert watts(result) or length < first_end
+    result = replayed(recording, whole[: first_end + 20] + b"????" + whole[first_end + 24 :])
+    assert (watts(result), "skipped" in result.err) == ([1, 3], True)
+
+
+@pytest.fixture
+def two_days(recording):
+    recording.log.write_bytes(header() + seconds(59, 3) + seconds(86399, 1, 2))
+    (recording.logs / "nvstats-20261226.anysmi").write_bytes(
+        header(day=DAY + 86400000) + seconds(1, 2, day=DAY + 86400000)
+    )
+    recording.set_clock(86400 + 7201)
+    return recording
+
+
+@pytest.mark.parametrize(
+    ("arguments", "found"),
+    [
+        ([], [59, 60, 61, 86399, 1, 2]),
+        (["-b", "0", "-e", "0"], [59, 60, 61, 86399, 1, 2]),
+        (["-b", "00:00:02"], [2]),
+        (["-e", "2026-12-25"], [59, 60, 61, 86399]),
+        (["-b", "2026-12-25 00:01", "-e", "00:01:00"], [60]),
+        (["-b", "20261225", "-e", "2026-12-25T00:00:59.5Z"], [59]),
+        (["-b", "2.01h"], [86399, 1, 2]),
+        (["-b", "2d", "-e", "1d"], [59, 60, 61]),
+    ],
+)
+def test_times_in_a_folder(two_days, arguments, found):
+    assert watts(two_days.replay("-s", "p", *arguments)) == found
+
+
+def test_times_are_local(two_days):
+    out = two_days.replay("-s", "p", "-b", "2026-12-25 09:00:59", "-e", "09:00:59", env={"TZ": "JST-9"}).out
+    assert out.splitlines()[-1].split()[:4] == ["20261225", "09:00:59", "0", "59"]
+
+
+def test_a_name_follows_its_card_and_an_index_does_not(recording):
+    before = block([A, B], [DAY], {"power.draw": [[10], [20]]})
+    after = block([[0, *B[1:]]], [DAY + 1000], {"power.draw": [[30]]}, sequence=2)
+    for name, found in {"GPU-bb": [2, 3], "1b:00.0": [2, 3], "0": [1, 3], "0-7": [1, 2, 3]}.items():
+        assert watts(replayed(recording, header() + before + after, "-i", name)) == found
+
+
+def test_a_line_of_json_is_a_snapshot(two_days):
+    line = two_days.replay("--json").out.splitlines()[0]
+    assert two_days.rows("uuid,power.draw", "--from", "-", stdin=line.encode()) == ["GPU-aaaa, 59.00"]
+
+
+def test_the_summary(recording):
+    columns = {
+        "power.draw": [[10 * each for each in range(1, 101)]],
+        "utilization.gpu": [[0] * 30 + [None] * 10 + [90] * 60],
+        "clocks_event_reasons.active": [[1] * 80 + [4] * 15 + [0x24] * 5],
+        "memory.used": [[70000 + each for each in range(100)]],
+    }
+    recording.log.write_bytes(
+        header() + block([A], [DAY + 2000 * each for each in range(100)], columns, spans=[0] + [2000] * 99)
+    )
+    (gpu,) = recording.json("replay", "-f", recording.log, "--summary", "-s", "pm")["devices"]
+    assert gpu["fields"]["power.draw"] == {"min": 1, "mean": 50.5, "p95": 95, "max": 100}
+    assert gpu["fields"]["memory.used"]["p95"] == pytest.approx(70094 << 20, rel=1 / 8192)
+    assert gpu["fields"]["temperature.gpu"]["max"] is None
+    totals = [
+        gpu[key]
+        for key in ("recorded_seconds", "energy_joules", "idle_seconds", "slowed_seconds", "power_capped_seconds")
+    ]
+    assert totals == [198, 2 * 5049, 58, 40, 30]
+    lines = [" ".join(line.split()) for line in recording.replay("--summary").out.splitlines()]
+    assert {"pwr W 1.0 50.5 95.0 100.0", "Energy 2.81 Wh", "Idle 0:00:58", "Slowed down 0:00:40"} <= set(lines)
+    assert recording.replay("--summary", "--format", "csv,noheader").out.startswith("0, GPU-aaaa, 198.0, 10098.0, 58.0")
+
+
+ODD = "=<script>alert(1)</script>,\x1b[2J"
+
+
+@pytest.fixture
+def spiky(recording):
+    """A whole day, flat but for one second."""
+    blocks = []
+    for start in range(0, 86400, 7200):
+        numbers = range(start, start + 7200)
+        events = [(DAY + 1000 * start, "process_start", A, 77, ODD, ODD)] * (start == 21600)
+        power = [[7000 if each == 64800 else 1000 for each in numbers]]
+        blocks.append(
+            block([card(0, name=ODD)], [DAY + 1000 * each for each in numbers], {"power.draw": power}, events, host=ODD)
+        )
+    recording.log.write_bytes(header() + b"".join(blocks))
+    return recording
+
+
+def test_text_stays_text(spiky):
+    assert "\x1b" not in spiky.replay("--events").out + spiky.replay("--summary").out
+    assert spiky.replay("--events", "--format", "csv").out.splitlines()[1].split(", ")[3:5] == [
+        "77",
+        "'=<script>alert(1)</script>??[2J",
+    ]
+    tags = set()
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.update(
+        [tag, *(value for key, value in attributes if key in ("src", "href"))]
+    )
+    assert spiky.replay("--html", "page.html") == (0, "", "")
+    parser.feed((spiky.folder / "page.html").read_text())
+    assert tags == set(
+        [
+            "html",
+            "meta",
+            "title",
+            "style",
+            "h1",
+            "h2",
+            "small",
+            "p",
+            "span",
+            "table",
+            "tr",
+            "th",
+            "td",
+            "svg",
+            "defs",
+            "g",
+            "path",
+            "rect",
+            "text",
+            "use",
+            "#marks",
+        ]
+    )
+
+
+@pytest.mark.full
+def test_a_browser_shows_a_spike_of_one_second_in_a_day(spiky):
+    from PIL import Image
+
+    spiky.replay("--html", "page.html")
+    browser = [shutil.which("chromium"), "--headless", "--no-sandbox", "--disable-gpu", "--window-size=1200,700"]
+    browser += [
+        f"--user-data-dir={spiky.folder}/profile",
+        f"--screenshot={spiky.folder}/page.png",
+        f"file://{spiky.folder}/page.html",
+    ]
+    subprocess.run(["unshare", "--net", "--map-root-user", *browser], check=True, capture_output=True, timeout=120)
+    picture = Image.open(spiky.folder / "page.png").convert("RGB")
+
+    def columns_with(is_colour, least):
+        return [
+            x
+            for x in range(picture.width)
+            if sum(is_colour(*picture.getpixel((x, y))) for y in range(picture.height)) >= least
+        ]
+
+    line = columns_with(lambda red, green, blue: blue > red + 60 and blue > green + 25, 1)
+    spike = columns_with(lambda red, green, blue: blue > red + 60 and blue > green + 25, 30)
+    mark = columns_with(lambda red, green, blue: green > red + 10 and green > blue + 5, 40)
+    assert len(line) > 900
+    assert [round(4 * (found[0] - line[0]) / len(line), 1) for found in (mark, spike)] == [1, 3]
+
+
+@pytest.mark.parametrize("option", ["-r", "--html"])
+@pytest.mark.parametrize("content", [header() + BLOCKS[0], nvstats([1])], ids=["ours", "theirs"])
+def test_no_log_is_overwritten(two_days, option, content):
+    (two_days.folder / "copy").write_bytes(content)
+    assert "is a log" in two_days.refusal("replay", "-f", two_days.logs, option, "copy")
+    assert (two_days.folder / "copy").read_bytes() == content
+    assert two_days.replay(option, "out") == (0, "", "")
+    assert "GPU" in (two_days.folder / "out").read_text().upper()
+
+
+@pytest.mark.parametrize(
+    ("content", "arguments", "words"),
+    [
+        (b"", "", "is empty"),
+        (json.dumps({"schema": 1}).encode() * 9, "", "is not a log"),
+        (header(version=2), "", "format version 2"),
+        (header(), "-b 10:00:00 -e 09:00:00", "reversed"),
+        (header(), "-b 25:61", "takes HH:MM:SS"),
+        (header(), "-e 2026-02-30", "takes HH:MM:SS"),
+        (header(), "--events --summary", "one of"),
+        (header() + BLOCKS[0], "-i 12", 'matches "12"'),
+    ],
+)
+def test_mistakes(recording, content, arguments, words):
+    recording.log.write_bytes(content)
+    assert words in recording.refusal("replay", "-f", recording.log, *arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [("-b 23:59:59", "no samples in that time"), ("-s m", "no reading"), ("--events", "no events")],
+)
+def test_an_empty_choice_is_explained(two_days, arguments, words):
+    result = two_days.replay(*arguments.split())
+    assert (result.status, words in result.err) == (0, True)
