@@ -33,6 +33,14 @@ static inline void close_indirect(const int *descriptor)
         close(*descriptor);
 }
 
+/* Hands a descriptor on, out of a variable that would close it. */
+static inline int descriptor_take(int *descriptor)
+{
+    int taken = *descriptor;
+    *descriptor = -1;
+    return taken;
+}
+
 static inline void closedir_indirect(DIR **directory)
 {
     if (*directory)

@@ -46,7 +46,8 @@ static enum lock_outcome lock_file(const char *path, bool will_hold, struct lock
     if (errno != EWOULDBLOCK)
         return LOCK_IMPOSSIBLE;
     append_identity(identity, sizeof identity, file);
-    return getenv(HELD_VARIABLE) && strstr(getenv(HELD_VARIABLE), identity) ? LOCK_OUTER : LOCK_OTHERS;
+    const char *held = getenv(HELD_VARIABLE);
+    return held && strstr(held, identity) ? LOCK_OUTER : LOCK_OTHERS;
 }
 
 /* Whether a tool's card has an address depends on who asks, and when. Opening a node wakes a card, so a driver's are

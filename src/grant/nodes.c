@@ -77,15 +77,15 @@ void dev_nodes_add_by_address(struct dev_nodes *nodes, const char *root, const c
 
 void dev_nodes_add_family(struct dev_nodes *nodes, const char *root, const char *path)
 {
-    AUTO_FREE char *folder = text_copy(path);
-    char *name = strrchr(folder, '/');
+    AUTO_FREE char *in_dev = text_copy(path);
+    char *name = strrchr(in_dev, '/');
     if (!name)
         return;
     for (char *end = name + strlen(name) - 1; *end >= '0' && *end <= '9'; end--)
         *end = '\0';
-    AUTO_FREE char *here = machine_path(root, folder);
-    *strrchr(here, '/') = *name = '\0';
-    add_entries(nodes, root, here, name + 1, folder, NODE_MAIN);
+    AUTO_FREE char *folder = machine_path(root, in_dev);
+    *strrchr(folder, '/') = *name = '\0';
+    add_entries(nodes, root, folder, name + 1, in_dev, NODE_MAIN);
 }
 
 static void add_shared(struct dev_nodes *nodes, const char *root, const struct adapter *adapter)

@@ -149,9 +149,11 @@ static bool is_in_slurm_grant(const struct inventory *inventory, const struct st
 bool is_named_by_caller(const struct inventory *inventory, const struct stock *stock)
 {
     struct names names = names_for(inventory, stock);
-    for (const char **name = names.items; *name; name++)
-        if (getenv(*name) && *getenv(*name))
+    for (const char **name = names.items; *name; name++) {
+        const char *value = getenv(*name);
+        if (value && *value)
             return true;
+    }
     return false;
 }
 

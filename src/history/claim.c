@@ -56,10 +56,8 @@ bool claim_take(struct claim *claim, const char *folder, const char *series, str
                               holder_of(file)) ||
                              advise(error, "stop it with -t, or give -j or -p")
                        : fail(error, EXIT_OTHER, "cannot lock %s: %s", path, strerror(errno));
-        if (is_same_file(&status, path)) {
-            *claim = (struct claim){text_copy(path), file};
-            file = -1;
-        }
+        if (is_same_file(&status, path))
+            *claim = (struct claim){text_copy(path), descriptor_take(&file)};
     }
     return true;
 }

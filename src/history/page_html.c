@@ -72,10 +72,10 @@ static void define_marks(FILE *out, const struct page *page)
 
 static void draw_time_axis(FILE *out, const struct page *page, int bottom)
 {
-    static const int STEPS[] = {1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400};
+    static const int STEPS[] = {5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400};
     struct period period = page->summary->period;
     struct tm local = {0};
-    int64_t step = 0;
+    int64_t step = 1000;
     localtime_r(&(time_t){period.begin / 1000}, &local);
     for (size_t i = 0; step * MOST_TICKS <= period.end - period.begin; i++)
         step = i < COUNT_OF(STEPS) ? 1000 * (int64_t)STEPS[i] : 2 * step;

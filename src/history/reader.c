@@ -47,7 +47,7 @@ static int copy_journal(const char *log_path, struct log_visit *visit)
 {
     AUTO_FREE char *path = text_format("%s" JOURNAL_SUFFIX, log_path);
     AUTO_CLOSE int journal = -1;
-    struct file_header header;
+    struct file_header header = {0};
     struct error error;
     struct stat status;
     if (stat(path, &status) != 0 || status.st_size <= FILE_HEADER_SIZE)
@@ -141,7 +141,7 @@ static void read_ours(const char *path, int file, const struct file_header *head
 bool log_read(const char *path, struct log_visit *visit, struct error *error)
 {
     AUTO_CLOSE int file = -1;
-    struct file_header header;
+    struct file_header header = {0};
     if (!log_open(path, &file, &header, error))
         return false;
     if (header.kind == FILE_NVSTATS)
@@ -171,7 +171,7 @@ void log_ignore(const char *format, ...)
 int64_t log_midday(const char *path)
 {
     AUTO_CLOSE int file = -1;
-    struct file_header header;
+    struct file_header header = {0};
     struct error error;
     int64_t time = -1;
     if (log_open(path, &file, &header, &error) && header.is_sound && header.day.end != ALL_TIME.end)

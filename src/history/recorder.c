@@ -108,9 +108,8 @@ static void renew_collector(struct recorder *recorder)
     observer_prime(renewed);
     collector_close(recorder->collector);
     recorder->collector = renewed;
-    char *before = recorder->ids;
-    recorder->ids = ids;
-    ids = before;
+    free(recorder->ids);
+    recorder->ids = ids ? text_copy(ids) : NULL;
 }
 
 /* A log holds nothing from outside its day. */

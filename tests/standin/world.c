@@ -24,13 +24,15 @@ static long long skipped;
 
 static bool is_turn(const char *variable, long *count)
 {
-    return getenv(variable) && ++*count == strtol(getenv(variable), NULL, 10);
+    const char *turn = getenv(variable);
+    return turn && ++*count == strtol(turn, NULL, 10);
 }
 
 static long long lead(void)
 {
     char text[32] = "";
-    int file = getenv("WORLD_CLOCK") ? open(getenv("WORLD_CLOCK"), O_RDONLY | O_CLOEXEC) : -1;
+    const char *path = getenv("WORLD_CLOCK");
+    int file = path ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     ssize_t length = file < 0 ? 0 : read(file, text, sizeof text - 1);
     if (file >= 0)
         close(file);
@@ -80,7 +82,8 @@ static long dying_if(bool is_last, long result)
 ssize_t pwrite(int file, const void *data, size_t size, off_t offset)
 {
     bool is_last = is_last_change();
-    if (!getenv("WORLD_FULL") || access(getenv("WORLD_FULL"), F_OK) != 0)
+    const char *sign = getenv("WORLD_FULL");
+    if (!sign || access(sign, F_OK) != 0)
         return dying_if(is_last, syscall(SYS_pwrite64, file, data, is_last && offset ? size / 2 : size, offset));
     syscall(SYS_pwrite64, file, data, size / 2, offset);
     errno = ENOSPC;

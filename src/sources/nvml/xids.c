@@ -16,7 +16,7 @@ static unsigned start_listening(struct target *gpu)
 void read_xids(struct target *gpu)
 {
     char list[MOST_XIDS * 24] = "";
-    struct nvml_event event;
+    struct nvml_event event = {0};
     if (!target_wants(gpu, F_XIDS))
         return;
     enum status *listening = &gpu->gpu->listening;
