@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 #define FORMAT_PATH(path, path_format)                                                                                 \
     char path[PATH_MAX];                                                                                               \
     va_list arguments;                                                                                                 \
@@ -61,4 +63,17 @@ const char *directory_next(DIR *directory)
         if (entry->d_name[0] != '.')
             return entry->d_name;
     return NULL;
+}
+
+glob_t paths_matching(const char *folder, const char *pattern)
+{
+    glob_t paths = {0};
+    AUTO_FREE char *whole = allocate_zeroed(2 * strlen(folder) + strlen(pattern) + 1, 1);
+    char *end = whole;
+    for (; *folder; *end++ = *folder++)
+        if (strchr("\\*?[{},", *folder))
+            *end++ = '\\';
+    memcpy(end, pattern, strlen(pattern) + 1);
+    glob(whole, GLOB_BRACE, NULL, &paths);
+    return paths;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <glob.h>
 #include <stdbool.h>
 #include <sys/types.h>
 #include <unistd.h>
@@ -26,6 +27,12 @@ DIR *directory_open(const char *path_format, ...) PRINTF_LIKE(1);
 
 /* The next name that does not start with a dot, or NULL. A directory that did not open is empty. */
 const char *directory_next(DIR *directory);
+
+#define AUTO_PATHS __attribute__((cleanup(globfree)))
+#define FOR_EACH_PATH(path, paths) for (char **path = (paths)->gl_pathv; (path) && *(path); (path)++)
+
+/* In order. The pattern may have braces, and the folder before it is taken literally. */
+glob_t paths_matching(const char *folder, const char *pattern);
 
 static inline void close_indirect(const int *descriptor)
 {

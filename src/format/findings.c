@@ -29,12 +29,13 @@ json_t *json_of_findings(const struct findings *findings)
     json_t *rows = json_array();
     for (size_t i = 0; i < findings->count; i++) {
         const struct finding *finding = &findings->items[i];
-        json_array_append_new(rows,
-                              json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}", "check", finding->check, "level",
-                                        LEVELS[finding->level].key, "index",
-                                        finding->device ? json_integer(finding->device->index) : json_null(), "bus_id",
-                                        json_of_address(finding->device), "message", json_of_text(finding->message),
-                                        "remedy", finding->remedy ? json_of_text(finding->remedy) : json_null()));
+        json_array_append_new(
+            rows,
+            json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}", "check", finding->check, "level", LEVELS[finding->level].key,
+                      "index", finding->device ? json_integer(finding->device->index) : json_null(), "bus_id",
+                      *finding->address.text ? json_string(finding->address.text) : json_of_address(finding->device),
+                      "message", json_of_text(finding->message), "remedy",
+                      finding->remedy ? json_of_text(finding->remedy) : json_null()));
     }
     json_t *document = json_document();
     json_object_set_new(document, "status", json_string(LEVELS[findings_worst(findings, NULL)].key));

@@ -1,6 +1,7 @@
 /* What a judging command has to say. */
 #pragma once
 
+#include "model/bus_id.h"
 #include "model/snapshot.h"
 
 /* From best to worst. */
@@ -25,7 +26,8 @@ struct finding {
     enum level level;
     const struct device *device; /* NULL for the machine as a whole */
     char message[600];
-    const char *remedy; /* NULL if there is nothing to do */
+    const char *remedy;         /* NULL if there is nothing to do */
+    struct bus_id_text address; /* of a part that is none of the devices, such as a port; otherwise empty */
 };
 
 struct findings {

@@ -1,0 +1,35 @@
+/* Examines a machine without loading it. docs/doctor.md lists the checks. */
+#pragma once
+
+#include "collect/collector.h"
+#include "doctor/site.h"
+#include "model/finding.h"
+
+struct exam;
+
+struct exam_options {
+    struct collector_options machine;
+    const struct site *site;
+    const char *only;           /* checks and groups, separated by commas; NULL for all */
+    const char *kernel_log;     /* a saved one, or NULL */
+    double since;               /* since 1970: earlier boots from then on count as history; 0 for none */
+    const struct exam *earlier; /* of the same machine, so that counters that have risen since then show */
+    bool is_handover;           /* lifetime memory errors and leftover jobs are warnings */
+    bool is_loaded;             /* the caller keeps the GPUs busy */
+    bool may_lack_gpus;
+    bool will_save;
+};
+
+/* Reads what the chosen checks need. Returns NULL only for a mistake in the options or in a file that they name. */
+struct exam *exam_open(const struct exam_options *options, struct error *error);
+
+/* The findings point into the exam. */
+void exam_judge(struct exam *exam, struct findings *findings);
+
+/* Every GPU, those that only the bus shows included, with its name, address, UUID, serial number and VBIOS. */
+const struct snapshot *exam_machine(const struct exam *exam);
+
+void exam_close(struct exam *exam);
+
+/* Fails, with a suggestion, unless this names a check or a group. */
+bool check_name_is_known(const char *name, struct error *error);

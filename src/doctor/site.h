@@ -1,0 +1,45 @@
+/* What a site says in doctor.yaml: its limits, the checks that it silences, and what its machines should have. */
+#pragma once
+
+#include "base/yaml_file.h"
+
+#define DEFAULT_SITE "/etc/anysmi/doctor.yaml"
+
+enum limit {
+    LIMIT_GPU_TEMPERATURE,
+    LIMIT_CPU_TEMPERATURE,
+    LIMIT_DISK_TEMPERATURE,
+    LIMIT_CORRECTED_ERRORS,
+    LIMIT_REMAPPED_ROWS,
+    LIMIT_RETIRED_PAGES,
+    LIMIT_COUNT
+};
+
+enum expected_number {
+    EXPECTED_GPUS,
+    EXPECTED_NVLINKS,
+    EXPECTED_POWER_LIMIT,
+    EXPECTED_PORTS,
+    EXPECTED_PORT_RATE,
+    EXPECTED_NUMBER_COUNT
+};
+
+enum expected_text {
+    EXPECTED_MODEL,
+    EXPECTED_VBIOS,
+    EXPECTED_DRIVER,
+    EXPECTED_ADDRESSES,
+    EXPECTED_TEXT_COUNT
+};
+
+/* Lists are separated by "|", and NULL where the file has none. */
+struct site {
+    double limits[LIMIT_COUNT];
+    double numbers[EXPECTED_NUMBER_COUNT]; /* -1 where nothing is expected */
+    char *texts[EXPECTED_TEXT_COUNT];
+    char *silenced;
+};
+
+/* Without a path it reads ANYSMI_SITE, or else the default file under `root` if that exists. It must be freed. */
+bool site_load(struct site *site, const char *path, const char *root, struct error *error);
+void site_free(struct site *site);

@@ -1,0 +1,24 @@
+/* The temperatures of the host's processors and disks, from hwmon. */
+#pragma once
+
+#include <stddef.h>
+
+enum sensor_kind {
+    SENSOR_CPU,
+    SENSOR_DISK
+};
+
+struct sensor {
+    enum sensor_kind kind;
+    char name[96];
+    double celsius; /* NAN if it could not be read */
+    double most;    /* its maker's limit, or 0 */
+};
+
+struct sensors {
+    struct sensor *items; /* the caller frees them */
+    size_t count, capacity;
+};
+
+/* One for each processor package and each disk. */
+struct sensors sensors_read(const char *root);
