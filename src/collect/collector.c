@@ -45,6 +45,12 @@ static bool load(struct collector *collector, struct error *error)
 
 struct collector *collector_open(const struct collector_options *options, struct error *error)
 {
+    return collector_open_after(NULL, options, error);
+}
+
+struct collector *collector_open_after(const struct collector *earlier, const struct collector_options *options,
+                                       struct error *error)
+{
     struct request identities = {0};
     if (options->ids && !selection_prepare(options->ids, &identities, error))
         return NULL;
@@ -54,6 +60,8 @@ struct collector *collector_open(const struct collector_options *options, struct
     collector->live.options = &collector->options;
     collector->live.roster = &collector->roster;
     snapshot_init(&collector->roster.machine);
+    if (earlier)
+        quarantine_inherit(&collector->live.quarantine, &earlier->live.quarantine);
     bool has_machine = options->from ? load(collector, error) : live_open(&collector->live, &identities, error);
     if (has_machine && selection_apply(options->ids, &collector->roster.machine, &collector->chosen, error) &&
         (!options->will_change || live_check_indexes(&collector->live, &collector->chosen, error)))

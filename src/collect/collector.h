@@ -19,6 +19,10 @@ const char *collector_bus_root(const struct collector_options *options);
 /* Starts the drivers or loads the file, and chooses the devices. Returns NULL on failure. */
 struct collector *collector_open(const struct collector_options *options, struct error *error);
 
+/* The same, but it leaves alone whatever has hung the earlier one, which may be NULL. */
+struct collector *collector_open_after(const struct collector *earlier, const struct collector_options *options,
+                                       struct error *error);
+
 /* The chosen devices. The collector owns the snapshot, and each reading renews it. */
 const struct snapshot *collector_snapshot(const struct collector *collector);
 

@@ -32,6 +32,13 @@ void quarantine_load(struct quarantine *quarantine)
     }
 }
 
+void quarantine_inherit(struct quarantine *quarantine, const struct quarantine *earlier)
+{
+    for (size_t i = 0; i < earlier->count; i++)
+        if (earlier->entries[i].fault.status == STATUS_TIMED_OUT && clock_steady() < earlier->entries[i].until)
+            append(quarantine, &earlier->entries[i]);
+}
+
 void quarantine_add(struct quarantine *quarantine, struct subject subject, pid_t stuck, const struct fault *fault)
 {
     struct quarantined entry = {stuck_child(subject, stuck, 0), clock_steady() + RETRY_SECONDS, *fault};

@@ -15,6 +15,9 @@ struct quarantine {
 void quarantine_load(struct quarantine *quarantine);
 void quarantine_free(struct quarantine *quarantine);
 
+/* Takes over what hung. What only crashed gets a new chance. */
+void quarantine_inherit(struct quarantine *quarantine, const struct quarantine *earlier);
+
 /* `stuck` is 0 if the child has died. */
 void quarantine_add(struct quarantine *quarantine, struct subject subject, pid_t stuck, const struct fault *fault);
 
