@@ -10,11 +10,17 @@ from machine import BUILD, Machine
 LOG = "nvstats-20261225.anysmi"
 
 
+def time_of(row):
+    """A row's of CSV, as JSON has it."""
+    return row.split(",")[0].replace(" ", "T").replace("+00:00", "Z")
+
+
 class Recording(Machine):
     def __init__(self, folder):
         super().__init__(folder)
         self.logs = folder / "logs"
         self.log = self.logs / LOG
+        self.journal = self.logs / f"{LOG}.journal"
         self.logs.mkdir()
         self.set_clock(12 * 3600)
 
@@ -47,9 +53,9 @@ class Recording(Machine):
         return [json.loads(line)["time"] for line in out.splitlines()]
 
     @contextmanager
-    def daemon(self, *arguments):
+    def daemon(self, *arguments, interval=0.1):
         """In real time. It has taken its first sample."""
-        with self.start_daemon("-d", 0.1, *arguments) as daemon:
+        with self.start_daemon("-d", interval, *arguments) as daemon:
             try:
                 assert daemon.stdout.readline(), daemon.stderr.read()
                 yield daemon
@@ -67,11 +73,11 @@ class Recording(Machine):
 
     def times(self, *arguments):
         rows = self.replay("--format", "csv,noheader", "-s", "p", *arguments).out.splitlines()
-        return list(dict.fromkeys(row.split(",")[0].replace(" ", "T") + "Z" for row in rows))
+        return list(dict.fromkeys(time_of(row) for row in rows))
 
-    def events(self, *keys):
+    def events(self, *keys, more=()):
         return [
             tuple(event[key] for key in ("event", *keys))
-            for event in self.documents("--events")
+            for event in self.documents("--events", *more)
             if event["event"] not in ("start", "stop")
         ]

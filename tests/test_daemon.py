@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import re
@@ -10,10 +11,11 @@ import logformat
 import pytest
 from cards import add_amd
 from machine import wait_until
-from recording import LOG
+from recording import LOG, time_of
 from server import uuid
 
 LISTENING = ("- EventSetCreate = 0L | 1L", "* DeviceRegisterEvents =", "* EventSetWait_v2 = !10")
+QUIET = "* DeviceGet*RunningProcesses_v3 ="
 
 
 def names(folder):
@@ -88,14 +90,13 @@ def reader_of(daemon):
 
 @pytest.mark.parametrize("choice", [(), ("-i", 1)])
 def test_history_follows_a_card_through_a_reload_of_the_driver(recording, choice):
-    quiet = "* DeviceGet*RunningProcesses_v3 ="
-    recording.rules(quiet, "* DeviceGetTemperature* = 5%")
+    recording.rules(QUIET, "* DeviceGetTemperature* = 5%")
     with recording.daemon(*choice) as daemon:
         recording.rules("- Init_v2 = !9")
         os.kill(reader_of(daemon), signal.SIGKILL)
         wait_until(lambda: ("lost", uuid(1)) in recording.events("uuid"))
         recording.rules(
-            quiet, "- DeviceGetCount_v2 = 1", f'0 DeviceGetUUID = "{uuid(1)}"', "0 DeviceGetTemperature* = 70"
+            QUIET, "- DeviceGetCount_v2 = 1", f'0 DeviceGetUUID = "{uuid(1)}"', "0 DeviceGetTemperature* = 70"
         )
         wait_until(lambda: ("back", 0, uuid(1)) in recording.events("index", "uuid"))
     assert list(dict.fromkeys(row[0] for row in temperatures(recording, "-i", uuid(1)))) == [51, None, 70]
@@ -107,6 +108,7 @@ def test_midnight_and_keep(recording):
     for name, content in {
         "22.anysmi": old,
         "23.anysmi": old,
+        "24.anysmi": old,
         "21.anysmi": b"notes",
         "21-other.anysmi": old,
         "21": old,
@@ -116,10 +118,109 @@ def test_midnight_and_keep(recording):
     times = recording.record(10, "--keep", 3)
     assert names(recording.logs) == [
         f"nvstats-202612{name}"
-        for name in ("21", "21-other.anysmi", "21.anysmi", "23.anysmi", "25.anysmi", "26.anysmi")
+        for name in ("21", "21-other.anysmi", "21.anysmi", "23.anysmi", "24.anysmi", "25.anysmi", "26.anysmi")
     ]
     assert recording.times() == times
     assert recording.times("-f", recording.log) == [each for each in times if "-25T" in each]
+
+
+def test_a_wrong_clock_does_not_empty_the_folder(recording):
+    for day in (-2, -1):
+        recording.set_clock(86400 * day)
+        recording.record(1)
+    recording.set_clock(12 * 3600)
+    with recording.daemon("--keep", 2):
+        before = names(recording.logs)
+        recording.set_clock(365 * 86400)
+        wait_until((recording.logs / "nvstats-20271225.anysmi").exists)
+    assert set(before) - set(names(recording.logs)) == {".anysmi.lock", recording.journal.name}
+    recording.record(1, "--keep", 2)
+    assert names(recording.logs) == ["nvstats-20261224.anysmi", LOG, "nvstats-20271225.anysmi"]
+    recording.set_clock(13 * 3600)
+    assert recording.times("-b", "11:59", "-e", "13:00") == recording.times("-f", recording.log) != []
+
+
+def test_a_days_log_stands_alone(recording):
+    recording.rules(
+        QUIET,
+        "0 DeviceGetComputeRunningProcesses_v3 = 4100 1L -1 -1",
+        "0 DeviceGetCurrentClocksEventReasons = 0x20L",
+        "1 * = !15",
+    )
+    recording.set_clock(86400 - 5)
+    recording.record(10)
+    assert recording.events("index", "pid") == [
+        ("slowdown_start", 0, None),
+        ("lost", 1, None),
+        ("process_start", 0, 4100),
+        ("still_slowed", 0, None),
+        ("still_lost", 1, None),
+        ("still_running", 0, 4100),
+    ]
+    assert len(recording.events(more=("-f", recording.logs / "nvstats-20261226"))) == 3
+
+
+def test_a_stop_after_midnight(recording):
+    with recording.daemon(interval=1000):
+        recording.set_clock(86400 + 60)
+    assert [each["event"] for each in recording.documents("--events", "-b", "2026-12-26")] == ["stop"]
+
+
+def test_a_stall_is_not_recorded_time(recording):
+    assert len(recording.record(6, "-i", 0, WORLD_STALL=3)) == 6
+    assert re.fullmatch(r"no sample was taken for 36\d\d s", dict(recording.events("text"))["gap"])
+    (block,) = logformat.read(recording.log.read_bytes())
+    assert [span > 0 for span in block["spans"]] == [False, True, True, False, True, True]
+
+
+def test_a_renewal_keeps_the_xids_of_healthy_gpus(recording):
+    """Each reader gets one Xid at its first look, and another at its second."""
+    xids = "0 EventSetWait_v2 = 0L 8L 48L -1 -1 | !10 | 0L 8L 63L -1 -1 | !10"
+    recording.rules(QUIET, *LISTENING, "1 * = !15", xids)
+    recording.record(10)
+    readers = len({call.pid for call in recording.calls() if call.function == "EventSetWait_v2"})
+    found = recording.events("index", "xid")
+    assert found.count(("xid", 0, 48)) == readers > 1
+    assert found.count(("xid", 0, 63)) >= readers - 1
+
+
+def test_a_failing_tool_does_not_reopen_the_driver(recording):
+    recording.add_tool("ascend", "exit 1")
+    recording.record(5)
+    assert [call.function for call in recording.calls()].count("Init_v2") == 1
+
+
+def test_a_renewal_leaves_a_hung_gpu_alone(recording):
+    recording.rules(QUIET, "0 DeviceGetPowerUsage = !hang", "0 Field:185,0 = !3", "1 * = !15")
+    recording.record(8, "--timeout", 1)
+    calls = [call[:2] for call in recording.calls()]
+    assert calls.count(("DeviceGetPowerUsage", 0)) == 1
+    assert calls.count(("Init_v2", -1)) > 2
+
+
+@pytest.mark.parametrize("count", [1, 300])
+def test_processes_that_are_seen_only_once(recording, count):
+    listed = ", ".join(f"{5000 + each} 1L -1 -1" for each in range(count))
+    turns = 1 if count == 1 else 2  # a long list is asked for again, with more room
+    recording.rules(QUIET, "0 DeviceGetComputeRunningProcesses_v3 = " + f"{listed} | " * turns)
+    recording.record(3)
+    assert sorted(recording.events("pid")) == [
+        (kind, 5000 + each) for kind in ("process_end", "process_start") for each in range(count)
+    ]
+
+
+def test_the_processes_of_a_card_that_stays_lost_end(recording):
+    recording.rules(QUIET, "0 DeviceGetComputeRunningProcesses_v3 = 4100 1L -1 -1")
+    with recording.start_daemon("-d", 1, "-i", 0, WORLD_SAMPLES=10**9) as daemon:
+        try:
+            daemon.stdout.readline()
+            recording.rules("0 * = !15")
+            os.kill(reader_of(daemon), signal.SIGKILL)
+            wait_until(lambda: daemon.stdout.read1() and ("process_end", 4100) in recording.events("pid"))
+        finally:
+            daemon.terminate()
+            daemon.communicate(timeout=60)
+    assert recording.events() == [("process_start",), ("lost",), ("process_end",)]
 
 
 def test_a_clock_that_is_set_back(recording):
@@ -142,15 +243,80 @@ def test_a_full_disk(recording):
     assert recording.replay().err == ""
 
 
-def test_a_log_that_is_removed_is_made_again(recording):
-    with recording.daemon():
-        recording.log.unlink()
-        wait_until(recording.times)
+def test_on_a_full_disk_no_flood_pushes_out_an_xid(recording):
+    recording.rules(
+        QUIET,
+        *LISTENING,
+        "0 DeviceGetCurrentClocksEventReasons = " + " | ".join(["0L", "0xE8L"] * 30 + ["0L"]),
+        "1 EventSetWait_v2 = " + "!10 | " * 62 + "0L 8L 79L -1 -1 | !10",
+    )
+    recording.record(90, WORLD_FULL_FOR=70)
+    found = recording.events("xid", "text")
+    assert ("xid", 79, None) in found
+    assert sum(kind.startswith("slowdown") for kind, *_ in found) == 200
+    assert re.fullmatch(r"\d+ samples and 40 events could not be written", found[-1][2])
+
+
+@pytest.mark.parametrize("file", ["log", "journal"])
+@pytest.mark.parametrize(
+    "change",
+    [os.unlink, lambda path: os.truncate(path, 0), lambda path: path.rename(path.with_name("moved"))],
+    ids=["removed", "emptied", "moved"],
+)
+def test_a_file_that_is_taken_away_is_made_again(recording, file, change):
+    with recording.daemon(interval=0.2) as daemon:
+        lines = [daemon.stdout.readline()]
+        change(getattr(recording, file))
+        lines += [daemon.stdout.readline() for _ in range(3)]
+        daemon.kill()
+    assert_nothing_lost(recording, [json.loads(line)["time"] for line in lines])
+    assert recording.replay().err == ""
+
+
+def flip(path, offset):
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("offsets", [[3], [9], range(logformat.HEADER)])
+def test_a_damaged_header_is_mended(recording, offsets):
+    times = recording.record(2)
+    for offset in offsets:
+        flip(recording.log, offset)
+    assert (recording.times(), "damaged in its header" in recording.replay().err) == (times, True)
+    recording.set_clock(13 * 3600)
+    times += recording.record(2)
+    assert (recording.times(), recording.replay().err) == (times, "")
+
+
+def test_damage_at_the_end_of_a_log_stays_through_restarts(recording):
+    recording.record(2)
+    flip(recording.log, -20)
+    damaged = recording.log.read_bytes()
+    for kill in (7, 0):
+        recording.record(3, WORLD_KILL=kill)
+        assert recording.log.read_bytes().startswith(damaged)
+        assert f"skipped bytes 32 to {len(damaged) - 1}" in recording.replay().err
+
+
+@pytest.mark.parametrize("hole", [slice(32, None), slice(2000, None), slice(2000, 3000)])
+def test_damage_in_a_journal_is_told_before_and_after_a_restart(recording, hole):
+    recording.record(30, WORLD_KILL=50)
+    content = bytearray(recording.journal.read_bytes())
+    content[hole] = bytes(len(content[hole]))
+    recording.journal.write_bytes(content)
+    times = recording.times()
+    assert re.search("journal is .*damaged.*skipped bytes", recording.replay().err)
+    recording.set_clock(13 * 3600)
+    times += recording.record(1)
+    assert recording.times() == times
+    assert re.fullmatch(r"\d+ bytes of the journal were damaged", dict(recording.events("text"))["gap"])
 
 
 def assert_nothing_lost(recording, acknowledged):
     found = recording.replay("--format", "csv,noheader", "-i", 1)
-    times = [row.split(",")[0].replace(" ", "T") + "Z" for row in found.out.splitlines()]
+    times = [time_of(row) for row in found.out.splitlines()]
     assert set(acknowledged) <= set(times)
     assert (sorted(set(times)), "damaged:" in found.err) == (times, False)
 

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 from html.parser import HTMLParser
+from itertools import accumulate
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,16 @@ def test_damage_at_every_offset_loses_only_its_block(recording):
     assert watts(replayed(recording, header()[:-1] + b"?" + BLOCKS[1])) == [3, 4, 5]
 
 
+def test_damage_at_every_offset_of_the_header_loses_nothing(recording):
+    sound = header()
+    damaged = [sound[:offset] + bytes([byte ^ 2]) + sound[offset + 1 :] for offset, byte in enumerate(sound)]
+    for start in [*damaged, bytes(5000)]:
+        result = replayed(recording, start + BLOCKS[1])
+        assert (watts(result), "damaged in its header" in result.err) == ([3, 4, 5], True)
+    recording.journal.write_bytes(header(b"ANYSMIJN") + BLOCKS[0])
+    assert watts(replayed(recording, damaged[0])) == [0, 1, 2]
+
+
 def test_nonsense_behind_sound_checksums(recording):
     chance = random.Random(1)
     start = text("host") + number(1) + bytes(8)
@@ -109,7 +120,7 @@ def test_nonsense_behind_sound_checksums(recording):
 
 
 def test_the_journal_adds_only_what_the_log_lacks(recording):
-    Path(f"{recording.log}.journal").write_bytes(
+    recording.journal.write_bytes(
         header(b"ANYSMIJN") + b"".join(seconds(each, 1, each + 1) for each in range(3, 8))[:-1]
     )
     for second_block in (BLOCKS[1], BLOCKS[1][:50], BLOCKS[1][:-4] + bytes(4), b""):
@@ -166,6 +177,31 @@ def test_times_are_local(two_days):
     assert out.splitlines()[-1].split()[:4] == ["20261225", "09:00:59", "0", "59"]
 
 
+@pytest.mark.parametrize(
+    ("begin", "end", "found"),
+    [("09:00", "09:01:00", [59, 60]), ("08:59", "08:59", [86399]), ("23:00", "08:59", [86399])],
+)
+def test_a_bare_time_is_within_the_logs_day_in_any_zone(two_days, begin, end, found):
+    assert watts(two_days.replay("-f", two_days.log, "-s", "p", "-b", begin, "-e", end, env={"TZ": "JST-9"})) == found
+
+
+def test_the_hour_that_comes_twice(recording):
+    midnight = 1793505600000  # of 2026-11-01 in New York
+    recording.log.write_bytes(
+        header(day=midnight)
+        + block([A], [midnight + 1800000 * each for each in range(8)], {"power.draw": [list(range(8))]})
+    )
+
+    def times(begin, end):
+        zone = {"TZ": "EST5EDT,M3.2.0,M11.1.0"}
+        rows = recording.replay("--format", "csv,noheader", "-b", begin, "-e", end, env=zone).out.splitlines()
+        return [row.split(",")[0] for row in rows]
+
+    found = times("01:00", "01:59")
+    assert found == [f"2026-11-01 01:{minute}:00.000-0{hours}:00" for hours in (4, 5) for minute in ("00", "30")]
+    assert [times(each, each) for each in found] == [[each] for each in found]
+
+
 def test_a_name_follows_its_card_and_an_index_does_not(recording):
     before = block([A, B], [DAY], {"power.draw": [[10], [20]]})
     after = block([[0, *B[1:]]], [DAY + 1000], {"power.draw": [[30]]}, sequence=2)
@@ -189,8 +225,8 @@ def test_the_summary(recording):
         header() + block([A], [DAY + 2000 * each for each in range(100)], columns, spans=[0] + [2000] * 99)
     )
     (gpu,) = recording.json("replay", "-f", recording.log, "--summary", "-s", "pm")["devices"]
-    assert gpu["fields"]["power.draw"] == {"min": 1, "mean": 50.5, "p95": 95, "max": 100}
-    assert gpu["fields"]["memory.used"]["p95"] == pytest.approx(70094 << 20, rel=1 / 8192)
+    assert gpu["fields"]["power.draw"] == {"min": 1, "mean": pytest.approx(51, abs=0.001), "p95": 96, "max": 100}
+    assert gpu["fields"]["memory.used"]["p95"] == pytest.approx(70095 << 20, rel=1 / 8192)
     assert gpu["fields"]["temperature.gpu"]["max"] is None
     totals = [
         gpu[key]
@@ -198,8 +234,37 @@ def test_the_summary(recording):
     ]
     assert totals == [198, 2 * 5049, 58, 40, 30]
     lines = [" ".join(line.split()) for line in recording.replay("--summary").out.splitlines()]
-    assert {"pwr W 1.0 50.5 95.0 100.0", "Energy 2.81 Wh", "Idle 0:00:58", "Slowed down 0:00:40"} <= set(lines)
+    assert {"pwr W 1.0 51.0 96.0 100.0", "Energy 2.81 Wh", "Idle 0:00:58", "Slowed down 0:00:40"} <= set(lines)
     assert recording.replay("--summary", "--format", "csv,noheader").out.startswith("0, GPU-aaaa, 198.0, 10098.0, 58.0")
+
+
+def test_the_summary_weighs_by_time_and_leaves_out_a_lost_gpu(recording):
+    spans = [10000] * 36 + [100] * 60
+    columns = {"power.draw": [[1000] * 36 + [7000] * 60, [None] * 96]}
+    recording.log.write_bytes(
+        header() + block([A, B], [DAY + each for each in accumulate(spans)], columns, spans=spans)
+    )
+    busy, lost = recording.json("replay", "-f", recording.log, "--summary")["devices"]
+    power = busy["fields"]["power.draw"]
+    assert (power["mean"], power["p95"]) == (pytest.approx(busy["energy_joules"] / 366), 100)
+    assert (busy["recorded_seconds"], lost["recorded_seconds"]) == (pytest.approx(366), 0)
+    shutil.copy(recording.log, recording.logs / "nvstats-20261225-other.anysmi")
+    assert "counts twice" in recording.replay("--summary").err
+
+
+@pytest.mark.parametrize(
+    ("middle", "lines"),
+    [
+        (seconds(3, 3, 6), 1),
+        (b"", 2),
+        (block([B], [DAY + 4000], {}, sequence=6), 2),
+        (block([A], [DAY + 3000, DAY + 4000, DAY + 5000], {"power.draw": [[1, None, 1]]}, sequence=6), 2),
+    ],
+    ids=["whole", "no samples", "no card", "no reading"],
+)
+def test_a_chart_has_no_line_where_there_is_no_data(recording, middle, lines):
+    assert replayed(recording, header() + BLOCKS[0] + middle + BLOCKS[2], "--html", "page.html").status == 0
+    assert re.findall("class='trace' d='(.*?)'", (recording.folder / "page.html").read_text())[0].count("M") == lines
 
 
 ODD = "=<script>alert(1)</script>,\x1b[2J"

@@ -50,14 +50,13 @@ static void say_in_system_log(const char *format, ...)
     syslog(LOG_DAEMON | LOG_WARNING, "%s", unicode_make_printable(text));
 }
 
-static bool parse(const struct invocation *invocation, struct recorder_options *options, double *interval,
-                  struct error *error)
+static bool parse(const struct invocation *invocation, struct recorder_options *options, struct error *error)
 {
     const char *const *values = invocation->values;
     struct monitor columns = {0};
     *options = (struct recorder_options){
         invocation->machine, .folder = values[PATH] ? values[PATH] : DEFAULT_LOG_FOLDER,
-        values[JOIN] ? values[JOIN] : "", .say = values[FOREGROUND] ? warn : say_in_system_log};
+        values[JOIN] ? values[JOIN] : "", USUAL_INTERVAL, .say = values[FOREGROUND] ? warn : say_in_system_log};
     options->machine.ids = values[ID];
     if (invocation->machine.from)
         return fail(error, EXIT_USAGE, "a saved machine has nothing to record; leave out --from");
@@ -65,10 +64,11 @@ static bool parse(const struct invocation *invocation, struct recorder_options *
         return fail(error, EXIT_USAGE, "--json goes with --foreground");
     if (!monitor_select(&columns, values[SELECT] ? values[SELECT] : ALL_MONITOR_LETTERS, error) ||
         (values[JOIN] && !check_series(values[JOIN], error)) ||
-        (values[DELAY] && !parse_duration("-d", values[DELAY], 1, interval, error)))
+        (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &options->interval, error)))
         return false;
     monitor_request(&columns, &options->metrics);
-    return (*interval >= SHORTEST_INTERVAL || fail(error, EXIT_USAGE, "-d takes at least %g s", SHORTEST_INTERVAL)) &&
+    return (options->interval >= SHORTEST_INTERVAL ||
+            fail(error, EXIT_USAGE, "-d takes at least %g s", SHORTEST_INTERVAL)) &&
            parse_whole(&OPTIONS[KEEP], values[KEEP], 1, MOST_DAYS, &options->kept_days, error);
 }
 
@@ -91,8 +91,9 @@ static void let_go_of_terminal(int starter, unsigned char status)
     close(starter);
 }
 
-static int record(const struct recorder_options *options, double interval, bool acknowledges, int starter)
+static int record(const struct recorder_options *options, bool acknowledges, int starter)
 {
+    const double interval = options->interval;
     struct recorder recorder;
     struct error error;
     signal(SIGPIPE, SIG_IGN);
@@ -110,7 +111,7 @@ static int record(const struct recorder_options *options, double interval, bool 
     return status;
 }
 
-static int record_in_background(const struct recorder_options *options, double interval)
+static int record_in_background(const struct recorder_options *options)
 {
     int ends[2];
     unsigned char status = EXIT_OTHER;
@@ -124,7 +125,7 @@ static int record_in_background(const struct recorder_options *options, double i
         setsid();
         signal(SIGHUP, SIG_IGN);
         openlog("anysmi", LOG_PID, LOG_DAEMON);
-        return record(options, interval, false, ends[1]);
+        return record(options, false, ends[1]);
     }
     if (read(ends[0], &status, 1) != 1)
         warn("the daemon ended while it was starting");
@@ -138,12 +139,10 @@ static int run(struct invocation *invocation)
     const char *const *values = invocation->values;
     struct recorder_options options;
     struct error error;
-    double interval = USUAL_INTERVAL;
-    if (!parse(invocation, &options, &interval, &error))
+    if (!parse(invocation, &options, &error))
         return report(&error);
     if (!values[STOP])
-        return values[FOREGROUND] ? record(&options, interval, invocation->wants_json, -1)
-                                  : record_in_background(&options, interval);
+        return values[FOREGROUND] ? record(&options, invocation->wants_json, -1) : record_in_background(&options);
     pid_t stopped = claim_stop_holder(values[PATH], values[JOIN], &error);
     if (stopped)
         printf("Stopped process %d\n", stopped);

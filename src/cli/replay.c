@@ -71,18 +71,26 @@ static bool parse_view(const struct invocation *invocation, struct history_view 
            (!values[ID] || selection_prepare(values[ID], &(struct request){0}, error));
 }
 
+/* A log from the future, which a wrong clock has left, counts only if there is no other. */
+static struct period newest_day(const struct playback *playback)
+{
+    int64_t now = (int64_t)(1000 * clock_wall());
+    struct period day = day_of(now, 0);
+    for (size_t i = playback->count; i-- > 0;)
+        if (log_day(playback->paths[i], &day) && day.begin <= now)
+            break;
+    return day;
+}
+
 static bool open_logs(struct replay *replay, struct error *error)
 {
     const char *const *values = replay->values;
     struct playback *playback = &replay->playback;
-    int64_t midday = -1;
     if (!playback_open(playback, values[FILENAME] ? values[FILENAME] : DEFAULT_LOG_FOLDER, values[JOIN], error))
         return false;
-    for (size_t i = playback->count; (values[BEGIN] || values[END]) && midday < 0 && i-- > 0;)
-        midday = log_midday(playback->paths[i]);
     replay->view.monitor.has_date = playback->count > 1;
-    return period_parse(values[BEGIN], values[END], midday < 0 ? (int64_t)(1000 * clock_wall()) : midday,
-                        &playback->period, error);
+    struct period day = values[BEGIN] || values[END] ? newest_day(playback) : ALL_TIME;
+    return period_parse_within(values[BEGIN], values[END], day, &playback->period, error);
 }
 
 /* The name counts too, for a log that is damaged or is yet to be made. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -49,6 +50,26 @@ static void store_period(char *to, struct period period)
     store_little(to + 8, 8, (uint64_t)period.end);
 }
 
+static void store_kind(char *header, enum file_kind kind)
+{
+    memcpy(header, MAGICS[kind], MAGIC_SIZE);
+    store_little(header + MAGIC_SIZE, 4, LOG_VERSION);
+}
+
+/* The checksum may fit once the magic and the version are put right. Failing that, a block shows whose file it is. */
+static void identify_unsound(int file, char *bytes, struct file_header *header)
+{
+    struct stat status;
+    for (enum file_kind kind = FILE_LOG; kind <= FILE_JOURNAL; kind++) {
+        store_kind(bytes, kind);
+        if (is_sealed(bytes, FILE_HEADER_SIZE))
+            header->kind = kind;
+    }
+    if (header->kind == FILE_FOREIGN && fstat(file, &status) == 0 &&
+        block_find(file, FILE_HEADER_SIZE, status.st_size, &(struct block){0}))
+        header->kind = FILE_HEADLESS;
+}
+
 struct file_header file_header_read(int file)
 {
     char bytes[FILE_HEADER_SIZE] = {0};
@@ -59,17 +80,16 @@ struct file_header file_header_read(int file)
             header.kind = kind;
     if (header.kind == FILE_NVSTATS || length < FILE_HEADER_SIZE)
         return header;
-    header.version = (unsigned)load_little(bytes + 8, 4);
-    if ((header.is_sound = is_sealed(bytes, sizeof bytes)))
-        header.day = load_period(bytes + 12);
+    if (is_sealed(bytes, sizeof bytes))
+        return (struct file_header){header.kind, (unsigned)load_little(bytes + 8, 4), true, load_period(bytes + 12)};
+    identify_unsound(file, bytes, &header);
     return header;
 }
 
 bool file_header_write(int file, enum file_kind kind, struct period day)
 {
     char bytes[FILE_HEADER_SIZE];
-    memcpy(bytes, MAGICS[kind], MAGIC_SIZE);
-    store_little(bytes + 8, 4, LOG_VERSION);
+    store_kind(bytes, kind);
     store_period(bytes + 12, day);
     seal(bytes, sizeof bytes);
     errno = ENOSPC; /* a short write sets none */
@@ -103,6 +123,15 @@ bool block_find(int file, off_t offset, off_t size, struct block *block)
         offset += (off_t)starts;
     }
     return false;
+}
+
+bool block_is_torn(int file, off_t offset, off_t size)
+{
+    char header[BLOCK_HEADER_SIZE];
+    struct block block;
+    return size - offset < BLOCK_HEADER_SIZE ||
+           (pread(file, header, sizeof header, offset) == sizeof header &&
+            parse_block_header(header, offset, INT64_MAX, &block) && block.end >= size);
 }
 
 const struct bytes *block_pack(struct packer *packer, const struct chunk *chunk, uint64_t sequence)

@@ -17,7 +17,8 @@ enum file_kind {
     FILE_EMPTY,
     FILE_LOG,
     FILE_JOURNAL,
-    FILE_NVSTATS /* nvidia-smi's */
+    FILE_NVSTATS, /* nvidia-smi's */
+    FILE_HEADLESS /* a log or a journal, known only by its blocks */
 };
 
 struct file_header {
@@ -39,6 +40,9 @@ struct block {
 
 /* Finds the first block from `offset` on whose header is sound, and that lies whole before `size`. */
 bool block_find(int file, off_t offset, off_t size, struct block *block);
+
+/* Whether the bytes from `offset` to `size` are at most one block, as a write that was broken off leaves them. */
+bool block_is_torn(int file, off_t offset, off_t size);
 
 /* Memory that is used again for each block. */
 struct packer {

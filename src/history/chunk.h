@@ -66,6 +66,10 @@ bool is_same_card(const struct log_card *a, const struct log_card *b);
 #define EVENT_SLOWDOWN_END "slowdown_end"
 #define EVENT_PROCESS_START "process_start"
 #define EVENT_PROCESS_END "process_end"
+#define EVENT_STILL_LOST "still_lost"
+#define EVENT_STILL_SLOWED "still_slowed"
+#define EVENT_STILL_RUNNING "still_running"
+#define PROCESS_EVENTS EVENT_PROCESS_START "|" EVENT_PROCESS_END "|" EVENT_STILL_RUNNING
 
 struct log_event {
     int64_t time;

@@ -16,7 +16,7 @@
 #define LOCK_START ".anysmi"
 #define LOCK_END ".lock"
 
-static const double PATIENCE = 5; /* for each of two signals */
+static const double PATIENCES[] = {45, 5}; /* after each signal; the first outlasts the usual timeouts */
 static const double POLL_SECONDS = 0.01;
 
 static char *lock_name(const char *series)
@@ -128,11 +128,11 @@ static size_t find_holders(const char *folder, const char *series, struct holder
     return count;
 }
 
-/* A daemon that waits for a hung GPU heeds only a second signal. Its samples are in the journal. */
+/* A daemon that still waits for a hung GPU heeds only a second signal. Its samples are in the journal. */
 static bool stop(const struct holder *holder)
 {
-    for (int signals = 0; signals < 2 && is_holding(holder) && kill(holder->pid, SIGTERM) == 0; signals++)
-        for (double deadline = clock_steady() + PATIENCE; is_holding(holder) && clock_steady() < deadline;)
+    for (size_t i = 0; i < COUNT_OF(PATIENCES) && is_holding(holder) && kill(holder->pid, SIGTERM) == 0; i++)
+        for (double deadline = clock_steady() + PATIENCES[i]; is_holding(holder) && clock_steady() < deadline;)
             clock_sleep_until(clock_steady() + POLL_SECONDS);
     return !is_holding(holder);
 }

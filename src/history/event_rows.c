@@ -6,7 +6,7 @@
 
 static bool is_of_process(const struct log_event *event)
 {
-    return text_starts_with(event->kind, "process_");
+    return text_is_one_of(event->kind, PROCESS_EVENTS);
 }
 
 struct cell event_words(const struct log_event *event)
@@ -38,12 +38,11 @@ static json_t *json_of_event(const struct log_event *event, const char *host)
 
 static void write_csv_row(FILE *out, const struct log_event *event)
 {
-    struct date date = local_time(event->time, "%F %T");
     struct cell index = event->has_card ? cell_printf("%u", event->card.index) : cell_of_text("");
     struct cell number = event->number ? cell_printf("%u", event->number) : cell_of_text("");
     const char *const cells[] = {
         index.text, event->kind, number.text, event->user, event->text, event->card.texts[CARD_UUID], NULL};
-    fprintf(out, "%s.%03d", date.text, date.milliseconds);
+    fputs(csv_time(event->time).text, out);
     for (const char *const *cell = cells; *cell; cell++) {
         fputs(", ", out);
         csv_write_text(out, *cell);

@@ -8,11 +8,13 @@
 #include "base/text.h"
 
 enum {
-    EVENTS_A_SAMPLE = 200, /* further processes wait for the next */
-    CAP_SAMPLES = 10       /* under load the power cap comes and goes all the time, so it ends only after so many */
+    EVENTS_A_SAMPLE = 1000, /* further processes wait for the next */
+    CAP_SAMPLES = 10        /* under load the power cap comes and goes all the time, so it ends only after so many */
 };
 
 static const double LEAST_CLOCK_STEP = 2;
+static const double LEAST_STALL = 2;
+static const double LOST_FOR_GOOD = 120; /* s; a hung GPU has had another try by then */
 
 static struct request request_for(const struct observer *observer)
 {
@@ -84,14 +86,14 @@ static const char *why_lost(const struct device *device)
                : NULL;
 }
 
-static void note_xids(const struct tracked *tracked, struct chunk *entry)
+static void note_xids(const struct device *device, const struct log_card *card, int64_t time, struct chunk *entry)
 {
-    AUTO_FREE char *list = text_copy(record_text(&tracked->device->record, F_XIDS));
+    AUTO_FREE char *list = text_copy(record_text(&device->record, F_XIDS));
     char *rest = list;
     unsigned xid;
     for (const char *word; (word = text_next(&rest, " ")) && entry->event_count < MOST_EVENTS / 4;)
         if (text_to_unsigned(word, UINT_MAX, &xid))
-            add_event(entry, EVENT_XID, tracked, "")->number = xid;
+            chunk_add_event(entry, time, EVENT_XID, card)->number = xid;
 }
 
 static void note_slowdowns(struct tracked *tracked, struct chunk *entry)
@@ -106,7 +108,7 @@ static void note_slowdowns(struct tracked *tracked, struct chunk *entry)
     for (enum field_id id = F_REASON_IDLE; id <= F_REASON_DISPLAY; id++)
         if ((now ^ tracked->slowdowns) & REASON_BIT(id))
             add_event(entry, now & REASON_BIT(id) ? EVENT_SLOWDOWN_START : EVENT_SLOWDOWN_END, tracked,
-                      strchr(FIELDS[id].name, '.') + 1);
+                      reason_name(id));
     tracked->slowdowns = now;
 }
 
@@ -134,71 +136,118 @@ static void note_process(struct chunk *entry, const char *kind, const struct tra
     log_text_set(event->user, process->user);
 }
 
-/* Returns whether any has begun. Those are only listed here, since it takes a second reading to learn whose they are.
- */
-static bool note_ended_processes(struct tracked *tracked, struct chunk *entry)
+static void note_ended_processes(struct tracked *tracked, bool have_all_ended, struct chunk *entry)
 {
-    const struct list *processes = record_list(&tracked->device->record, KIND_PROCESS);
-    bool has_new = false;
-    for (size_t i = tracked->process_count; processes->status == STATUS_OK && i-- > 0;) {
-        if (process_with(tracked->device, tracked->processes[i].pid) || entry->event_count >= EVENTS_A_SAMPLE)
+    for (size_t i = tracked->process_count; i-- > 0 && entry->event_count < EVENTS_A_SAMPLE;) {
+        if (!have_all_ended && process_with(tracked->device, tracked->processes[i].pid))
             continue;
         note_process(entry, EVENT_PROCESS_END, tracked, &tracked->processes[i]);
         tracked->processes[i] = tracked->processes[--tracked->process_count];
     }
-    FOR_EACH_ROW (process, processes)
-        has_new |= !is_known(tracked, process);
-    return has_new;
 }
 
-static void note_new_processes(struct tracked *tracked, struct chunk *entry)
+/* They are only listed here, since it takes a second reading to learn whose they are. Takes from `room` for each. */
+static void list_new_processes(struct tracked *tracked, size_t *room)
 {
     FOR_EACH_ROW (row, record_list(&tracked->device->record, KIND_PROCESS)) {
         double pid = record_number(row, P_ID);
-        if (is_known(tracked, row) || entry->event_count >= EVENTS_A_SAMPLE || pid < 0 || pid > UINT_MAX)
+        if (!*room || is_known(tracked, row) || pid < 0 || pid > UINT_MAX)
             continue;
         tracked->processes = reserve(tracked->processes, &tracked->process_capacity, tracked->process_count + 1,
                                      sizeof *tracked->processes);
-        struct known_process *process = &tracked->processes[tracked->process_count++];
-        process->pid = (unsigned)pid;
-        log_text_set(process->user, record_text(row, P_USER));
-        log_text_set(process->name, record_text(row, P_NAME));
+        tracked->processes[tracked->process_count++] = (struct known_process){(unsigned)pid};
+        --*room;
+    }
+}
+
+/* One that has gone by the second reading has only its id. */
+static void note_new_processes(struct tracked *tracked, struct chunk *entry)
+{
+    for (size_t i = 0; i < tracked->process_count; i++) {
+        struct known_process *process = &tracked->processes[i];
+        if (process->is_noted)
+            continue;
+        const struct record *row = process_with(tracked->device, process->pid);
+        log_text_set(process->user, row ? record_text(row, P_USER) : "");
+        log_text_set(process->name, row ? record_text(row, P_NAME) : "");
+        process->is_noted = true;
         note_process(entry, EVENT_PROCESS_START, tracked, process);
     }
 }
 
+static void observe_new_processes(struct observer *observer, struct collector *collector, struct chunk *entry)
+{
+    const size_t whole_room = EVENTS_A_SAMPLE - MIN(entry->event_count, EVENTS_A_SAMPLE);
+    size_t room = whole_room;
+    struct request request = {0};
+    for (size_t i = 0; i < observer->count; i++)
+        if (observer->cards[i].device)
+            list_new_processes(&observer->cards[i], &room);
+    if (room == whole_room)
+        return;
+    request_add_list(&request, FIELD_LIST(P_NAME, P_USER));
+    collector_read(collector, &request);
+    for (struct tracked *each = observer->cards; each < observer->cards + observer->count; each++) {
+        if (!each->device)
+            continue;
+        list_new_processes(each, &room);
+        note_new_processes(each, entry);
+    }
+}
+
+/* Sources that are slow every time set a pace of their own. */
 static void start_sample(struct observer *observer, double wall, double steady, struct chunk *entry)
 {
     double span = observer->last_steady ? steady - observer->last_steady : 0;
     double step = wall - observer->last_wall - span;
-    chunk_add_sample(entry, MAX((int64_t)(wall * 1000), 0), (int64_t)rounded(span * 1000));
-    if (observer->last_steady && fabs(step) >= LEAST_CLOCK_STEP) {
+    bool has_stalled = span > 2 * larger(observer->interval, observer->last_span) + LEAST_STALL;
+    chunk_add_sample(entry, MAX((int64_t)(wall * 1000), 0), has_stalled ? 0 : (int64_t)rounded(span * 1000));
+    if (has_stalled) {
+        AUTO_FREE char *words = text_format("no sample was taken for %.0f s", span);
+        add_event(entry, EVENT_GAP, NULL, words);
+    }
+    if ((observer->has_clock_moved = observer->last_steady && fabs(step) >= LEAST_CLOCK_STEP)) {
         AUTO_FREE char *words = text_format("the clock moved %s by %.0f s", step < 0 ? "back" : "on", fabs(step));
         add_event(entry, EVENT_CLOCK, NULL, words);
     }
     observer->last_wall = wall;
     observer->last_steady = steady;
+    observer->last_span = span;
 }
 
-/* Returns whether a process has begun. */
-static bool observe(struct tracked *tracked, struct chunk *entry)
+static void store_readings(const struct tracked *tracked, struct chunk *entry)
 {
-    const char *loss = why_lost(tracked->device);
-    if (tracked->device)
-        note_xids(tracked, entry);
-    if ((loss != NULL) != tracked->is_lost)
-        add_event(entry, loss ? EVENT_LOST : EVENT_BACK, tracked, loss ? loss : "");
-    tracked->is_lost = loss != NULL;
-    if (!tracked->device)
-        return false;
     size_t place = 0;
     while (entry->cards[place].index != tracked->card.index)
         place++;
     for (int metric = 0; metric < METRIC_COUNT; metric++)
         chunk_readings(entry, 0, place)[metric] =
             metric_store(metric, record_get(&tracked->device->record, METRICS[metric].field));
-    note_slowdowns(tracked, entry);
-    return note_ended_processes(tracked, entry);
+}
+
+static void note_loss(struct tracked *tracked, double steady, struct chunk *entry)
+{
+    const char *loss = why_lost(tracked->device);
+    if ((loss != NULL) != tracked->is_lost) {
+        log_text_set(tracked->loss, loss ? loss : "");
+        add_event(entry, loss ? EVENT_LOST : EVENT_BACK, tracked, tracked->loss);
+        tracked->is_lost = loss != NULL;
+        tracked->lost_since = steady;
+    }
+}
+
+static void observe(struct tracked *tracked, double steady, struct chunk *entry)
+{
+    bool lists_processes = tracked->device && record_list(&tracked->device->record, KIND_PROCESS)->status == STATUS_OK;
+    if (tracked->device)
+        note_xids(tracked->device, &tracked->card, entry->cells[CELL_TIME], entry);
+    note_loss(tracked, steady, entry);
+    if (tracked->device) {
+        store_readings(tracked, entry);
+        note_slowdowns(tracked, entry);
+    }
+    if (lists_processes || (tracked->is_lost && steady - tracked->lost_since >= LOST_FOR_GOOD))
+        note_ended_processes(tracked, !lists_processes, entry);
 }
 
 void observer_sample(struct observer *observer, struct collector *collector, struct chunk *entry)
@@ -206,29 +255,27 @@ void observer_sample(struct observer *observer, struct collector *collector, str
     struct request request = request_for(observer);
     double wall = clock_wall();
     double steady = clock_steady();
-    bool has_new_process = false;
     collector_read(collector, &request);
     chunk_clear(entry);
     log_text_set(entry->host, record_text(&collector_snapshot(collector)->host, H_NAME));
     match_cards(observer, collector_snapshot(collector), entry);
     start_sample(observer, wall, steady, entry);
     for (size_t i = 0; i < observer->count; i++)
-        has_new_process |= observe(&observer->cards[i], entry);
-    if (!has_new_process)
-        return;
-    request = (struct request){0};
-    request_add_list(&request, FIELD_LIST(P_NAME, P_USER));
-    collector_read(collector, &request);
-    for (size_t i = 0; i < observer->count; i++)
-        if (observer->cards[i].device)
-            note_new_processes(&observer->cards[i], entry);
+        observe(&observer->cards[i], steady, entry);
+    observe_new_processes(observer, collector, entry);
 }
 
-void observer_prime(struct collector *collector)
+void observer_read_xids(struct collector *collector, int64_t time, struct chunk *events)
 {
     struct request request = {0};
+    request_add_list(&request, CARD_FIELDS);
     request_add(&request, F_XIDS);
     collector_read(collector, &request);
+    FOR_EACH_DEVICE (device, collector_snapshot(collector)) {
+        struct log_card card = {0};
+        log_card_update(&card, device);
+        note_xids(device, &card, time, events);
+    }
 }
 
 char *observer_ids(const struct observer *observer)

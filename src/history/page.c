@@ -19,24 +19,27 @@ int page_slot_of(const struct page *page, int64_t time)
     return (int)((time - period.begin) * (PAGE_SLOTS - 1) / MAX(period.end - period.begin, 1));
 }
 
-static void trace_add(struct trace *trace, int place, int64_t reading, bool follows_on)
+/* A line goes on only from the sample just before, so it breaks wherever a reading, a card or a sample is missing. */
+static void trace_add(struct trace *trace, int place, const int64_t *sample, int64_t reading)
 {
     struct slot *slot = &trace->slots[place];
-    if (reading != NO_READING && !slot->has_reading)
-        *slot = (struct slot){(float)reading, (float)reading, true, !follows_on || !trace->is_running};
-    if ((trace->is_running = reading != NO_READING)) {
-        slot->least = MIN(slot->least, (float)reading);
-        slot->most = MAX(slot->most, (float)reading);
-    }
+    if (reading == NO_READING)
+        return;
+    bool follows_on = 2 * llabs(sample[CELL_TIME] - sample[CELL_SPAN] - trace->last_time) < sample[CELL_SPAN];
+    if (!slot->has_reading)
+        *slot = (struct slot){(float)reading, (float)reading, true, !follows_on};
+    slot->least = MIN(slot->least, (float)reading);
+    slot->most = MAX(slot->most, (float)reading);
+    trace->last_time = sample[CELL_TIME];
 }
 
 static enum event_class class_of(const struct log_event *event)
 {
-    if (text_is_one_of(event->kind, EVENT_XID "|" EVENT_LOST))
+    if (text_is_one_of(event->kind, EVENT_XID "|" EVENT_LOST "|" EVENT_STILL_LOST))
         return CLASS_FAULT;
-    if (text_is_one_of(event->kind, EVENT_SLOWDOWN_START "|" EVENT_SLOWDOWN_END))
+    if (text_is_one_of(event->kind, EVENT_SLOWDOWN_START "|" EVENT_SLOWDOWN_END "|" EVENT_STILL_SLOWED))
         return CLASS_SLOWDOWN;
-    return text_is_one_of(event->kind, EVENT_PROCESS_START "|" EVENT_PROCESS_END) ? CLASS_PROCESS : CLASS_OTHER;
+    return text_is_one_of(event->kind, PROCESS_EVENTS) ? CLASS_PROCESS : CLASS_OTHER;
 }
 
 void page_add(struct page *page, const struct chunk *chunk)
@@ -48,8 +51,8 @@ void page_add(struct page *page, const struct chunk *chunk)
             int metric = metric_of(monitor->columns[column]->field);
             for (size_t sample = 0; sample < chunk->sample_count; sample++)
                 trace_add(&page->traces[(size_t)place * monitor->column_count + column],
-                          page_slot_of(page, chunk_sample(chunk, sample)[CELL_TIME]),
-                          chunk_readings(chunk, sample, card)[metric], chunk_sample(chunk, sample)[CELL_SPAN] > 0);
+                          page_slot_of(page, chunk_sample(chunk, sample)[CELL_TIME]), chunk_sample(chunk, sample),
+                          chunk_readings(chunk, sample, card)[metric]);
         }
     }
     for (size_t i = 0; i < chunk->event_count; i++) {

@@ -15,7 +15,7 @@ struct slot {
 
 struct trace {
     struct slot slots[PAGE_SLOTS];
-    bool is_running; /* its last sample had a reading */
+    int64_t last_time; /* of a reading */
 };
 
 /* Each class has its own limit, so that many processes cannot crowd out one Xid. */

@@ -8,3 +8,7 @@
  * `midday`. An end covers the whole of its second, minute or day.
  */
 bool period_parse(const char *begin, const char *end, int64_t midday, struct period *period, struct error *error);
+
+/* The same for a log's day, which in another time zone has two dates. */
+bool period_parse_within(const char *begin, const char *end, struct period day, struct period *period,
+                         struct error *error);

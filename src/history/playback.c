@@ -29,7 +29,8 @@ static bool open_folder(struct playback *playback, const char *folder, const cha
             add_path(playback, text_format("%s/%s", folder, name->file));
     }
     if (has_several_series)
-        playback->complain("%s has the logs of several daemons, which are read one after another; -j chooses one",
+        playback->complain("%s has the logs of several daemons, which are read one after another, so a summary counts "
+                           "twice what two have recorded; -j chooses one",
                            folder);
     return playback->count || fail(error, EXIT_USAGE, "%s has no log named nvstats-YYYYMMDD%s%s", folder,
                                    series && *series ? "-" : "", series ? series : "");

@@ -134,8 +134,9 @@ static void read_ours(const char *path, int file, const struct file_header *head
         report_skipped(&walk, end, size, NULL);
     AUTO_FREE char *journal_path = text_format("%s" JOURNAL_SUFFIX, path);
     walk.path = journal_path;
-    if (has_journal)
-        walk_blocks(&walk, journal, journal_size, true);
+    end = walk_blocks(&walk, journal, journal_size, true);
+    if (!visit->has_ended && !block_is_torn(journal, end, journal_size))
+        report_skipped(&walk, end, journal_size, NULL);
 }
 
 bool log_read(const char *path, struct log_visit *visit, struct error *error)
@@ -168,16 +169,20 @@ void log_ignore(const char *format, ...)
     (void)format;
 }
 
-int64_t log_midday(const char *path)
+bool log_day(const char *path, struct period *day)
 {
     AUTO_CLOSE int file = -1;
     struct file_header header = {0};
     struct error error;
     int64_t time = -1;
-    if (log_open(path, &file, &header, &error) && header.is_sound && header.day.end != ALL_TIME.end)
-        return (header.day.begin + header.day.end) / 2;
+    if (log_open(path, &file, &header, &error) && header.is_sound && header.day.end != ALL_TIME.end) {
+        *day = header.day;
+        return true;
+    }
     struct log_visit visit = {ALL_TIME, note_first_time, log_ignore, &time};
     log_read(path, &visit, &error);
     log_visit_free(&visit);
-    return time;
+    if (time >= 0)
+        *day = day_of(time, 0);
+    return time >= 0;
 }

@@ -23,8 +23,8 @@ void log_visit_free(struct log_visit *visit);
 /* For a visit that has no use for complaints. */
 void log_ignore(const char *format, ...);
 
-/* Some time of the day that the log is for; -1 if it has nothing to tell by. */
-int64_t log_midday(const char *path);
+/* The day that the log is for. Returns false, and leaves `day` alone, if it has nothing to tell by. */
+bool log_day(const char *path, struct period *day);
 
 /* nvstats.c */
 void nvstats_read(const char *path, int file, struct log_visit *visit);

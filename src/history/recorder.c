@@ -4,17 +4,16 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "history/reader.h"
+#include "history/tidy.h"
+#include "model/vendor.h"
 
 static const double FIRST_PAUSE = 1;
 static const double LONGEST_RENEWAL_PAUSE = 60;
 static const double LONGEST_REOPENING_PAUSE = 4;
-static const size_t MOST_UNWRITTEN_EVENTS = 200;
 
 static bool is_due(struct retry *retry, double longest_pause)
 {
@@ -25,25 +24,9 @@ static bool is_due(struct retry *retry, double longest_pause)
     return true;
 }
 
-/* Removes the days that are too old, and takes in the journals that a crash has left to other days. */
-static void tidy(const struct recorder_options *options, int64_t now)
+static int64_t time_now(void)
 {
-    AUTO_LOG_NAMES struct log_names names = {0};
-    struct log_name oldest = log_name_at(day_of(now, -(int)options->kept_days).begin, "");
-    log_names_read(options->folder, &names);
-    FOR_EACH_LOG (name, &names) {
-        AUTO_FREE char *path = text_format("%s/%s", options->folder, name->file);
-        struct log_writer writer;
-        struct error error;
-        int64_t midday;
-        if (!name->is_ours || !text_equal(name->series, options->series))
-            continue;
-        if (options->kept_days && strcmp(name->date, oldest.date) < 0)
-            writer_remove(options->folder, name->file);
-        else if (file_exists("%s" JOURNAL_SUFFIX, path) && (midday = log_midday(path)) >= 0 &&
-                 writer_open(&writer, options->folder, name->file, (struct period){midday, midday}, &error))
-            writer_close(&writer, &error);
-    }
+    return (int64_t)(clock_wall() * 1000);
 }
 
 static bool open_log(struct recorder *recorder, int64_t now, struct error *error)
@@ -51,19 +34,27 @@ static bool open_log(struct recorder *recorder, int64_t now, struct error *error
     const struct recorder_options *options = recorder->options;
     tzset();
     mkdir(options->folder, 0755); /* if this fails, so will the opening */
-    tidy(options, now);
-    return writer_open(&recorder->writer, options->folder, log_name_at(now, options->series).file, day_of(now, 0),
-                       error);
+    tidy_journals(options->folder, options->series, now);
+    bool is_open =
+        writer_open(&recorder->writer, options->folder, log_name_at(now, options->series).file, day_of(now, 0), error);
+    recorder->owes_ongoing |= recorder->writer.is_new;
+    return is_open;
 }
 
-static struct log_event *note(struct recorder *recorder, const char *kind, int64_t time)
+/* A clock that has just been set may be wrong, so it removes nothing. */
+static void begin_day(struct recorder *recorder, int64_t now)
 {
-    return chunk_add_event(&recorder->unwritten, time, kind, NULL);
+    const struct recorder_options *options = recorder->options;
+    tzset();
+    recorder->day = day_of(now, 0);
+    recorder->owes_ongoing = true;
+    if (options->kept_days && !recorder->observer.has_clock_moved)
+        tidy_old_logs(options->folder, options->series, options->kept_days, now);
 }
 
 bool recorder_open(struct recorder *recorder, const struct recorder_options *options, struct error *error)
 {
-    *recorder = (struct recorder){options, .observer = {options->metrics, !options->machine.ids}};
+    *recorder = (struct recorder){options, .observer = {options->metrics, options->interval, !options->machine.ids}};
     if (!(recorder->collector = collector_open(&options->machine, error)))
         return false;
     if (!collector_snapshot(recorder->collector)->count)
@@ -72,12 +63,15 @@ bool recorder_open(struct recorder *recorder, const struct recorder_options *opt
         return fail(error, errno == EACCES ? EXIT_NO_PERMISSION : EXIT_USAGE, "cannot make the folder %s: %s",
                     options->folder, strerror(errno)) ||
                advise(error, "give -p a folder that this user can write");
-    int64_t now = (int64_t)(clock_wall() * 1000);
-    log_text_set(note(recorder, EVENT_START, now)->text, "anysmi " ANYSMI_VERSION);
-    return claim_take(&recorder->claim, options->folder, options->series, error) && open_log(recorder, now, error);
+    if (!claim_take(&recorder->claim, options->folder, options->series, error))
+        return false;
+    int64_t now = time_now();
+    backlog_add(&recorder->backlog, &(struct log_event){now, .kind = EVENT_START, .text = "anysmi " ANYSMI_VERSION});
+    begin_day(recorder, now);
+    return recorder->has_started = open_log(recorder, now, error);
 }
 
-/* A GPU that hangs is tried again in good time without this. */
+/* A GPU that hangs, and a vendor's tool that fails, are tried again in good time without this. */
 static bool could_gain_by_renewal(const struct recorder *recorder)
 {
     const struct snapshot *machine = collector_snapshot(recorder->collector);
@@ -86,9 +80,27 @@ static bool could_gain_by_renewal(const struct recorder *recorder)
         if (each->is_lost && (!each->device || each->device->fault.status != STATUS_TIMED_OUT))
             return true;
     FOR_EACH_ROW (warning, record_list(&machine->host, KIND_WARNING))
-        if (record_number(warning, W_EXIT_CODE))
+        if (record_number(warning, W_EXIT_CODE) && text_equal(record_text(warning, W_SOURCE), VENDOR_NVIDIA))
             return true;
     return false;
+}
+
+static void hold_xids(struct recorder *recorder, const struct chunk *chunk)
+{
+    for (size_t i = 0; i < chunk->event_count; i++)
+        if (text_equal(chunk->events[i].kind, EVENT_XID))
+            backlog_add(&recorder->backlog, &chunk->events[i]);
+}
+
+/* The new collector listens before the old one is read for the last time, so that no Xid falls between them. */
+static void hand_over(struct recorder *recorder, struct collector *renewed)
+{
+    AUTO_CHUNK struct chunk xids = {0};
+    observer_read_xids(renewed, time_now(), &xids);
+    observer_read_xids(recorder->collector, time_now(), &xids);
+    hold_xids(recorder, &xids);
+    collector_close(recorder->collector);
+    recorder->collector = renewed;
 }
 
 /* A driver that was loaded anew answers only a new session, and may have given its cards other indexes. */
@@ -98,50 +110,50 @@ static void renew_collector(struct recorder *recorder)
     struct error error;
     AUTO_FREE char *ids = machine.ids ? observer_ids(&recorder->observer) : NULL;
     machine.ids = ids;
-    struct collector *renewed = collector_open(&machine, &error);
+    struct collector *renewed = collector_open_after(recorder->collector, &machine, &error);
     if (!renewed && ids) {
         machine.ids = NULL;
-        renewed = collector_open(&machine, &error);
+        renewed = collector_open_after(recorder->collector, &machine, &error);
     }
     if (!renewed)
         return;
-    observer_prime(renewed);
-    collector_close(recorder->collector);
-    recorder->collector = renewed;
+    hand_over(recorder, renewed);
     free(recorder->ids);
-    recorder->ids = ids ? text_copy(ids) : NULL;
+    recorder->ids = ids;
+    ids = NULL;
 }
 
-/* A log holds nothing from outside its day. */
-static void add_unwritten_events(struct recorder *recorder, struct chunk *entry)
-{
-    struct chunk *earlier = &recorder->unwritten;
-    for (size_t i = 0; i < earlier->event_count; i++)
-        if (!period_has(recorder->writer.day, earlier->events[i].time))
-            earlier->events[i].time = entry->cells[CELL_TIME];
-    if (recorder->lost_samples) {
-        AUTO_FREE char *words = text_format("%lu samples could not be written", recorder->lost_samples);
-        log_text_set(note(recorder, EVENT_GAP, entry->cells[CELL_TIME])->text, words);
-    }
-    chunk_append(earlier, entry);
-}
-
-static bool store(struct recorder *recorder, struct error *error)
+static bool store(struct recorder *recorder, int64_t now, struct error *error)
 {
     struct log_writer *writer = &recorder->writer;
-    int64_t now = recorder->entry.cells[CELL_TIME];
-    struct stat status;
-    if (writer->path && (!period_has(writer->day, now) || (fstat(writer->log, &status) == 0 && !status.st_nlink)) &&
-        !writer_close(writer, error))
+    AUTO_CHUNK struct chunk news = {0};
+    AUTO_CHUNK struct chunk whole = {0};
+    if (writer->path && (!period_has(writer->day, now) || !writer_is_intact(writer)) && !writer_close(writer, error))
         recorder->options->say("%s", error->message);
     if (!writer->path && (!is_due(&recorder->reopening, LONGEST_REOPENING_PAUSE) || !open_log(recorder, now, error)))
         return false;
-    size_t held = recorder->unwritten.event_count;
-    add_unwritten_events(recorder, &recorder->entry);
-    bool is_stored = writer_add(writer, &recorder->unwritten, error);
-    chunk_clear(&recorder->unwritten);
-    recorder->unwritten.event_count = is_stored ? 0 : held;
-    return is_stored;
+    backlog_tell(&recorder->backlog, writer->day, now, &news);
+    chunk_append(&news, &recorder->entry);
+    if (recorder->owes_ongoing && news.sample_count)
+        observer_restate(&recorder->observer, &news, now, &whole);
+    chunk_append(&whole, &news);
+    if (!writer_add(writer, &whole, error))
+        return false;
+    if (recorder->backlog.lost_samples)
+        recorder->options->say("the log is being written again, after %lu lost samples",
+                               recorder->backlog.lost_samples);
+    backlog_clear(&recorder->backlog);
+    recorder->owes_ongoing = false;
+    recorder->reopening = (struct retry){0};
+    return true;
+}
+
+static void drop_sample(struct recorder *recorder, const struct error *error)
+{
+    if (!recorder->backlog.lost_samples++)
+        recorder->options->say("%s; samples are lost until that ends", error->message);
+    for (size_t i = 0; i < recorder->entry.event_count; i++)
+        backlog_add(&recorder->backlog, &recorder->entry.events[i]);
 }
 
 bool recorder_sample(struct recorder *recorder)
@@ -149,19 +161,16 @@ bool recorder_sample(struct recorder *recorder)
     struct chunk *entry = &recorder->entry;
     struct error error = {0};
     observer_sample(&recorder->observer, recorder->collector, entry);
-    if (is_interrupted()) /* the signal may have ended the readers too, which would look like lost GPUs */
+    if (is_interrupted()) { /* the signal may have ended the readers too, which would look like lost GPUs */
+        hold_xids(recorder, entry);
         return false;
-    bool is_stored = store(recorder, &error);
-    if (is_stored && recorder->lost_samples)
-        recorder->options->say("the log is being written again, after %lu lost samples", recorder->lost_samples);
-    if (!is_stored && !recorder->lost_samples)
-        recorder->options->say("%s; samples are lost until that ends", error.message);
-    for (size_t i = 0; !is_stored && i < entry->event_count && recorder->unwritten.event_count < MOST_UNWRITTEN_EVENTS;
-         i++)
-        *note(recorder, "", 0) = entry->events[i];
-    recorder->lost_samples = is_stored ? 0 : recorder->lost_samples + 1;
-    if (is_stored)
-        recorder->reopening = (struct retry){0};
+    }
+    int64_t now = entry->cells[CELL_TIME];
+    if (!period_has(recorder->day, now))
+        begin_day(recorder, now);
+    bool is_stored = store(recorder, now, &error);
+    if (!is_stored)
+        drop_sample(recorder, &error);
 
     if (!could_gain_by_renewal(recorder))
         recorder->renewal = (struct retry){0};
@@ -170,20 +179,28 @@ bool recorder_sample(struct recorder *recorder)
     return is_stored;
 }
 
+static void store_stop(struct recorder *recorder)
+{
+    struct error error;
+    int64_t now = time_now();
+    chunk_clear(&recorder->entry);
+    chunk_add_event(&recorder->entry, now, EVENT_STOP, NULL);
+    recorder->reopening = (struct retry){0};
+    if (!store(recorder, now, &error))
+        recorder->options->say("%s; the stop is not recorded", error.message);
+}
+
 void recorder_close(struct recorder *recorder)
 {
     struct error error;
-    int64_t now = (int64_t)(clock_wall() * 1000);
-    chunk_clear(&recorder->entry);
-    chunk_add_event(&recorder->entry, now, EVENT_STOP, NULL);
-    if (recorder->writer.path && period_has(recorder->writer.day, now))
-        writer_add(&recorder->writer, &recorder->entry, &error);
+    if (recorder->has_started)
+        store_stop(recorder);
     if (!writer_close(&recorder->writer, &error))
         recorder->options->say("%s; the last samples stay in its journal", error.message);
     collector_close(recorder->collector);
     claim_release(&recorder->claim);
     observer_free(&recorder->observer);
     chunk_free(&recorder->entry);
-    chunk_free(&recorder->unwritten);
+    chunk_free(&recorder->backlog.held);
     free(recorder->ids);
 }

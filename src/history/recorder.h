@@ -1,6 +1,7 @@
 /* The daemon's work: a sample at each turn, to the day's log, through every trouble with the GPUs or the disk. */
 #pragma once
 
+#include "history/backlog.h"
 #include "history/claim.h"
 #include "history/observer.h"
 #include "history/writer.h"
@@ -9,6 +10,7 @@ struct recorder_options {
     struct collector_options machine;
     struct request metrics;
     const char *folder, *series;
+    double interval;
     unsigned kept_days; /* 0 for all */
     void (*say)(const char *format, ...);
 };
@@ -24,9 +26,10 @@ struct recorder {
     char *ids; /* the collector's, once it has been renewed */
     struct observer observer;
     struct log_writer writer;
+    struct period day; /* of the latest sample */
+    bool has_started, owes_ongoing;
     struct chunk entry;
-    struct chunk unwritten; /* the events of samples that the disk did not take */
-    unsigned long lost_samples;
+    struct backlog backlog;
     struct retry renewal, reopening;
 };
 

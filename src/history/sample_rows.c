@@ -35,6 +35,16 @@ static char *put_number(char *at, int64_t number, int width, bool is_tenths)
     return at;
 }
 
+/* With its offset from UTC, since an hour comes twice when daylight saving ends. */
+struct date csv_time(int64_t time)
+{
+    struct date parts = local_time(time, "%z%F %T");
+    struct date whole = {""};
+    text_append(whole.text, sizeof whole.text, "", "%s.%03d%.3s:%.2s", parts.text + 5, parts.milliseconds, parts.text,
+                parts.text + 3);
+    return whole;
+}
+
 static void write_header(struct history_view *view)
 {
     const struct monitor *monitor = &view->monitor;
@@ -58,7 +68,8 @@ static void write_row(struct history_view *view, const char *stamp, const struct
 {
     bool is_csv = view->monitor.is_csv;
     char row[LONGEST_ROW];
-    char *at = put_number(stpcpy(row, stamp), card->index, is_csv ? 0 : INDEX_COLUMNS, false);
+    char *at =
+        put_number(stpcpy(stpcpy(row, stamp), is_csv ? ", " : ""), card->index, is_csv ? 0 : INDEX_COLUMNS, false);
     at = stpcpy(at, is_csv ? ", " : "  ");
     for (size_t i = 0; i < view->monitor.column_count; i++) {
         const struct metric *metric = &METRICS[metrics[i]];
@@ -124,9 +135,8 @@ size_t write_samples(struct history_view *view, const struct chunk *chunk)
         write_snapshots(view, chunk);
     for (size_t sample = 0; sample < chunk->sample_count && !view->is_json; sample++) {
         const char *form = monitor->has_date ? " %Y%m%d    %T   " : " %T   ";
-        struct date stamp = local_time(chunk_sample(chunk, sample)[CELL_TIME], monitor->is_csv ? "%F %T" : form);
-        if (monitor->is_csv)
-            text_append(stamp.text, sizeof stamp.text, "", ".%03d, ", stamp.milliseconds);
+        int64_t time = chunk_sample(chunk, sample)[CELL_TIME];
+        struct date stamp = monitor->is_csv ? csv_time(time) : local_time(time, form);
         for (size_t card = 0; card < chunk->card_count; card++)
             write_row(view, stamp.text, &chunk->cards[card], metrics, chunk_readings(chunk, sample, card));
     }

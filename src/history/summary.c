@@ -31,17 +31,20 @@ static int64_t top_of(size_t bin)
     return (int64_t)((bin - shift * HALF + 1) << shift) - 1 - BELOW_ZERO;
 }
 
-static void spread_add(struct spread *spread, int64_t reading)
+/* A sample whose span is not known counts as the shortest, which matters only where no other has one. */
+static void spread_add(struct spread *spread, int64_t reading, int64_t span)
 {
+    double weight = (double)MAX(span, 1);
     size_t bin = bin_of(reading);
     if (!spread->count++)
-        *spread = (struct spread){reading, reading, 0, 1, allocate_zeroed(PAGE_COUNT, sizeof *spread->pages)};
+        *spread = (struct spread){reading, reading, 0, 0, 1, allocate_zeroed(PAGE_COUNT, sizeof *spread->pages)};
     spread->least = MIN(spread->least, reading);
     spread->most = MAX(spread->most, reading);
-    spread->sum += (double)reading;
-    uint32_t **page = &spread->pages[bin / PAGE_SIZE];
+    spread->sum += (double)reading * weight;
+    spread->weight += weight;
+    double **page = &spread->pages[bin / PAGE_SIZE];
     *page = *page ? *page : allocate_zeroed(PAGE_SIZE, sizeof **page);
-    (*page)[bin % PAGE_SIZE]++;
+    (*page)[bin % PAGE_SIZE] += weight;
 }
 
 double spread_statistic(const struct spread *spread, enum statistic which)
@@ -49,13 +52,14 @@ double spread_statistic(const struct spread *spread, enum statistic which)
     if (!spread->count)
         return NAN;
     if (which == STATISTIC_MEAN)
-        return spread->sum / (double)spread->count;
+        return spread->sum / spread->weight;
     if (which != STATISTIC_95TH)
         return (double)(which == STATISTIC_LEAST ? spread->least : spread->most);
     size_t bin = bin_of(spread->least);
-    for (uint64_t seen = 0; bin < bin_of(spread->most); bin++)
+    double seen = 0;
+    for (; bin < bin_of(spread->most); bin++)
         if (spread->pages[bin / PAGE_SIZE] &&
-            100 * (seen += spread->pages[bin / PAGE_SIZE][bin % PAGE_SIZE]) >= 95 * spread->count)
+            100 * (seen += spread->pages[bin / PAGE_SIZE][bin % PAGE_SIZE]) >= 95 * spread->weight)
             break;
     return (double)MIN(top_of(bin), spread->most);
 }
@@ -101,7 +105,6 @@ struct places {
 /* A sample stands for the time since the one before it. nvidia-smi's logs have shares of time, and no reasons. */
 static void add_totals(double *totals, const int64_t *readings, const struct places *of, double seconds)
 {
-    totals[TOTAL_SECONDS] += seconds;
     if (readings[of->power] != NO_READING)
         add_to(&totals[TOTAL_JOULES], metric_value(of->power, readings[of->power]).number * seconds);
     if (readings[of->load] != NO_READING)
@@ -117,6 +120,21 @@ static void add_totals(double *totals, const int64_t *readings, const struct pla
     }
 }
 
+/* A lost GPU has no readings, and its time is not recorded. */
+static void add_sample(struct card_summary *card, const int64_t *readings, const struct places *places, int64_t span)
+{
+    bool has_reading = false;
+    for (int metric = 0; metric < METRIC_COUNT; metric++) {
+        if (readings[metric] == NO_READING)
+            continue;
+        spread_add(&card->spreads[metric], readings[metric], span);
+        has_reading = true;
+    }
+    card->samples += has_reading;
+    card->totals[TOTAL_SECONDS] += has_reading ? (double)span / 1000 : 0;
+    add_totals(card->totals, readings, places, (double)span / 1000);
+}
+
 void summary_add(struct history_summary *summary, const struct chunk *chunk)
 {
     const struct places places = {metric_of(F_POWER), metric_of(F_UTIL_GPU), metric_of(F_REASONS),
@@ -124,14 +142,8 @@ void summary_add(struct history_summary *summary, const struct chunk *chunk)
     summary->period = chunk_period(chunk, summary->period);
     for (size_t place = 0; place < chunk->card_count && chunk->sample_count; place++) {
         struct card_summary *card = summary_of(summary, chunk->host, &chunk->cards[place]);
-        for (size_t sample = 0; card && sample < chunk->sample_count; sample++) {
-            const int64_t *readings = chunk_readings(chunk, sample, place);
-            card->samples++;
-            add_totals(card->totals, readings, &places, (double)chunk_sample(chunk, sample)[CELL_SPAN] / 1000);
-            for (int metric = 0; metric < METRIC_COUNT; metric++)
-                if (readings[metric] != NO_READING)
-                    spread_add(&card->spreads[metric], readings[metric]);
-        }
+        for (size_t sample = 0; card && sample < chunk->sample_count; sample++)
+            add_sample(card, chunk_readings(chunk, sample, place), &places, chunk_sample(chunk, sample)[CELL_SPAN]);
     }
 }
 

@@ -18,9 +18,9 @@ enum total {
 
 struct spread {
     int64_t least, most;
-    double sum;
+    double sum, weight; /* each reading counts by the time that it stands for */
     uint64_t count;
-    uint32_t **pages; /* of a histogram */
+    double **pages; /* of a histogram */
 };
 
 struct card_summary {

@@ -35,6 +35,7 @@ static inline json_t *json_of_known(const char *text)
 size_t write_samples(struct history_view *view, const struct chunk *chunk);
 size_t write_events(struct history_view *view, const struct chunk *chunk);
 
+struct date csv_time(int64_t time);
 struct cell event_words(const struct log_event *event);
 void card_to_record(const struct log_card *card, struct record *gpu);
 

@@ -11,7 +11,6 @@
 #include "base/text.h"
 
 enum {
-
     BLOCK_CARD_SAMPLES = 9600, /* bounds the memory on a large machine */
     BLOCK_EVENTS = 256,
     LOG_MODE = 0640
@@ -34,7 +33,8 @@ static int open_own(const char *path, int flags, enum file_kind kind, struct err
     }
     bool is_plain = file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode) && status.st_uid == geteuid();
     struct file_header header = is_plain ? file_header_read(file) : (struct file_header){FILE_FOREIGN};
-    if (header.kind != kind && (header.kind != FILE_EMPTY || status.st_nlink != 1))
+    bool is_unmarked = header.kind == FILE_EMPTY || header.kind == FILE_HEADLESS;
+    if (header.kind != kind && (!is_unmarked || status.st_nlink != 1))
         fail(error, EXIT_OTHER, "%s is there already, and is not this user's anysmi log; move it, or give -j or -p",
              path);
     else if (header.version != LOG_VERSION)
@@ -48,6 +48,15 @@ static int open_own(const char *path, int flags, enum file_kind kind, struct err
     return -1;
 }
 
+/* Cuts off what a failed write has left, and returns false. */
+static bool undo(int file, off_t size)
+{
+    int reason = errno;
+    if (ftruncate(file, size) == 0)
+        errno = reason;
+    return false;
+}
+
 /* A header only ever gets wider, as when the time zone changes. */
 static bool settle_header(int file, enum file_kind kind, struct period day)
 {
@@ -58,22 +67,16 @@ static bool settle_header(int file, enum file_kind kind, struct period day)
         fchmod(file, LOG_MODE); /* whatever the umask */
     else
         day = (struct period){MIN(day.begin, header.day.begin), MAX(day.end, header.day.end)};
-    if (file_header_write(file, kind, day) && fdatasync(file) == 0)
-        return true;
-    int reason = errno;
-    if (header.kind == FILE_EMPTY && ftruncate(file, 0) == 0)
-        errno = reason;
-    return false;
+    return (file_header_write(file, kind, day) && fdatasync(file) == 0) || (header.kind == FILE_EMPTY && undo(file, 0));
 }
 
-/* A part that stays after a failure is cut off by the next writer. */
 static bool append(int file, off_t *size, const struct bytes *block)
 {
     for (size_t done = 0; done < block->length;) {
         ssize_t written =
             TEMP_FAILURE_RETRY(pwrite(file, block->data + done, block->length - done, *size + (off_t)done));
         if (written < 0)
-            return false;
+            return undo(file, *size);
         done += (size_t)written;
     }
     *size += (off_t)block->length;
@@ -107,36 +110,80 @@ static bool empty_journal(struct log_writer *writer)
     return ftruncate(writer->journal, writer->journal_size = FILE_HEADER_SIZE) == 0;
 }
 
-/* Whatever follows the last sound block was being written when its writer ended. */
-static bool find_end(struct log_writer *writer)
+/* What an earlier writer has left in the log. */
+struct remains {
+    off_t sound_end;
+    uint64_t highest_sequence; /* of damaged blocks too */
+    int64_t last_time;
+};
+
+static struct remains find_end(struct log_writer *writer)
 {
+    struct remains remains = {FILE_HEADER_SIZE, 0, writer->day.begin};
     struct block block;
-    off_t size = lseek(writer->log, 0, SEEK_END);
-    writer->log_size = FILE_HEADER_SIZE;
-    for (off_t at = FILE_HEADER_SIZE; block_find(writer->log, at, size, &block);) {
+    writer->log_size = lseek(writer->log, 0, SEEK_END);
+    for (off_t at = FILE_HEADER_SIZE; block_find(writer->log, at, writer->log_size, &block);) {
         bool is_sound = block_unpack(&writer->packer, writer->log, &block, NULL);
         at = is_sound ? block.end : block.offset + 1;
+        remains.highest_sequence = MAX(remains.highest_sequence, block.sequence);
         if (is_sound) {
-            writer->log_size = block.end;
+            remains.sound_end = block.end;
+            remains.last_time = block.period.end;
             writer->sequence = MAX(writer->sequence, block.sequence);
         }
     }
-    return (size == writer->log_size || ftruncate(writer->log, writer->log_size) == 0) && fdatasync(writer->log) == 0;
+    return remains;
 }
 
-static bool recover_journal(struct log_writer *writer)
+static void note_damage(struct log_writer *writer, off_t size, int64_t time)
+{
+    AUTO_FREE char *words = text_format("%lld bytes of the journal were damaged", (long long)size);
+    log_text_set(chunk_add_event(&writer->waiting, time, EVENT_GAP, NULL)->text, words);
+}
+
+static bool recover_journal(struct log_writer *writer, int64_t last_time)
 {
     AUTO_CHUNK struct chunk entry = {0};
     struct block block;
-    off_t size = lseek(writer->journal, 0, SEEK_END);
-    for (off_t at = FILE_HEADER_SIZE; block_find(writer->journal, at, size, &block); at = block.end) {
-        if (block.sequence <= writer->sequence || !block_unpack(&writer->packer, writer->journal, &block, &entry))
-            continue;
-        if (!take_in(writer, &entry, &(bool){false}))
-            return false;
-        writer->sequence = block.sequence;
+    off_t end = FILE_HEADER_SIZE;
+    for (off_t at = end; block_find(writer->journal, at, writer->journal_size, &block);) {
+        bool is_sound = block_unpack(&writer->packer, writer->journal, &block, &entry);
+        if (is_sound && block.sequence > writer->sequence) {
+            if (block.offset > end)
+                note_damage(writer, block.offset - end, block.period.begin);
+            if (!take_in(writer, &entry, &(bool){false}))
+                return false;
+            writer->sequence = block.sequence;
+            last_time = block.period.end;
+        }
+        at = is_sound ? block.end : block.offset + 1;
+        end = is_sound ? at : end;
+    }
+    if (!block_is_torn(writer->journal, end, writer->journal_size)) {
+        note_damage(writer, writer->journal_size - end, last_time);
+        writer->sequence++;
     }
     return write_block(writer) && empty_journal(writer);
+}
+
+/*
+ * A tail that the journal covers was being written when its writer ended. Any other is damage, and stays. A number is
+ * then left out, so that no later journal seems to cover it.
+ */
+static bool recover(struct log_writer *writer)
+{
+    struct remains remains = find_end(writer);
+    struct block first_entry;
+    writer->journal_size = lseek(writer->journal, 0, SEEK_END);
+    bool has_tail = remains.sound_end < writer->log_size;
+    bool is_covered = block_find(writer->journal, FILE_HEADER_SIZE, writer->journal_size, &first_entry) &&
+                      first_entry.sequence <= writer->sequence + 1;
+    if ((has_tail && is_covered && ftruncate(writer->log, writer->log_size = remains.sound_end) != 0) ||
+        fdatasync(writer->log) != 0 || !recover_journal(writer, remains.last_time))
+        return false;
+    if (has_tail && !is_covered)
+        writer->sequence = MAX(writer->sequence, remains.highest_sequence) + 1;
+    return true;
 }
 
 static bool abandon(struct log_writer *writer)
@@ -146,6 +193,7 @@ static bool abandon(struct log_writer *writer)
     chunk_free(&writer->waiting);
     packer_free(&writer->packer);
     free(writer->path);
+    free(writer->journal_path);
     *writer = (struct log_writer){0};
     return false;
 }
@@ -159,13 +207,14 @@ static bool sync_folder(const char *folder)
 bool writer_open(struct log_writer *writer, const char *folder, const char *file, struct period day,
                  struct error *error)
 {
-    *writer = (struct log_writer){text_format("%s/%s", folder, file), -1, -1, .day = day};
-    AUTO_FREE char *journal = text_format("%s" JOURNAL_SUFFIX, writer->path);
+    *writer = (struct log_writer){text_format("%s/%s", folder, file), text_format("%s/%s" JOURNAL_SUFFIX, folder, file),
+                                  .log = -1, .journal = -1, .day = day};
     if ((writer->log = open_own(writer->path, O_CREAT, FILE_LOG, error)) < 0 ||
-        (writer->journal = open_own(journal, O_CREAT, FILE_JOURNAL, error)) < 0)
+        (writer->journal = open_own(writer->journal_path, O_CREAT, FILE_JOURNAL, error)) < 0)
         return abandon(writer);
+    writer->is_new = lseek(writer->log, 0, SEEK_END) == 0;
     return (settle_header(writer->log, FILE_LOG, day) && settle_header(writer->journal, FILE_JOURNAL, day) &&
-            sync_folder(folder) && find_end(writer) && recover_journal(writer)) ||
+            sync_folder(folder) && recover(writer)) ||
            fail_to(error, "write", writer->path) || abandon(writer);
 }
 
@@ -177,14 +226,29 @@ bool writer_add(struct log_writer *writer, const struct chunk *entry, struct err
            fail_to(error, "write", writer->path) || abandon(writer);
 }
 
+static bool is_as_left(int file, const char *path, off_t size)
+{
+    struct stat held;
+    struct stat named;
+    return fstat(file, &held) == 0 && lstat(path, &named) == 0 && held.st_dev == named.st_dev &&
+           held.st_ino == named.st_ino && held.st_size == size;
+}
+
+bool writer_is_intact(const struct log_writer *writer)
+{
+    return is_as_left(writer->log, writer->path, writer->log_size) &&
+           is_as_left(writer->journal, writer->journal_path, writer->journal_size);
+}
+
 bool writer_close(struct log_writer *writer, struct error *error)
 {
     if (!writer->path)
         return true;
-    AUTO_FREE char *journal = text_format("%s" JOURNAL_SUFFIX, writer->path);
-    bool is_done = write_block(writer) || fail_to(error, "write", writer->path);
-    if (is_done)
-        unlink(journal);
+    bool is_done = is_as_left(writer->log, writer->path, writer->log_size)
+                       ? write_block(writer) || fail_to(error, "write", writer->path)
+                       : fail(error, EXIT_OTHER, "%s was removed or changed from outside", writer->path);
+    if (is_done && is_as_left(writer->journal, writer->journal_path, writer->journal_size))
+        unlink(writer->journal_path);
     abandon(writer);
     return is_done;
 }

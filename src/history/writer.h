@@ -10,6 +10,8 @@ enum {
 
 struct log_writer {
     char *path; /* NULL while it is closed */
+    char *journal_path;
+    bool is_new; /* the log was empty */
     int log, journal;
     off_t log_size, journal_size;
     struct period day;
@@ -27,6 +29,9 @@ bool writer_open(struct log_writer *writer, const char *folder, const char *file
 
 /* On success the entry is on the disk. */
 bool writer_add(struct log_writer *writer, const struct chunk *entry, struct error *error);
+
+/* False once either file was removed, moved or cut from outside. Closing and opening again then loses nothing more. */
+bool writer_is_intact(const struct log_writer *writer);
 
 /* Leaves the journal only if its entries could not be moved to the log. */
 bool writer_close(struct log_writer *writer, struct error *error);

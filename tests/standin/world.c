@@ -3,6 +3,8 @@
  *   WORLD_SAMPLES=N    no sleep takes any time, and the Nth between two samples brings SIGTERM
  *   WORLD_CLOCK=FILE   the wall clock is ahead by as many seconds as the file says
  *   WORLD_FULL=FILE    the disk is full while the file exists
+ *   WORLD_FULL_FOR=N   it is full from the first sleep between two samples to the Nth
+ *   WORLD_STALL=N      the Nth of those sleeps takes an hour
  *   WORLD_KILL=N       SIGKILL comes with the Nth change to a file; a write is then half done
  */
 #include <errno.h>
@@ -21,11 +23,17 @@
 static const long long BILLION = 1000000000;
 
 static long long skipped;
+static long sleeps;
+
+static long number_in(const char *variable)
+{
+    const char *number = getenv(variable);
+    return number ? strtol(number, NULL, 10) : 0;
+}
 
 static bool is_turn(const char *variable, long *count)
 {
-    const char *turn = getenv(variable);
-    return turn && ++*count == strtol(turn, NULL, 10);
+    return ++*count == number_in(variable);
 }
 
 static long long lead(void)
@@ -57,12 +65,13 @@ int nanosleep(const struct timespec *time, struct timespec *left)
 
 int ppoll(struct pollfd *files, nfds_t count, const struct timespec *time, const sigset_t *mask)
 {
-    static long sleeps;
     struct timespec left = *time;
     if (count || !getenv("WORLD_SAMPLES"))
         return (int)syscall(SYS_ppoll, files, count, &left, mask, _NSIG / 8);
     if (is_turn("WORLD_SAMPLES", &sleeps))
         raise(SIGTERM);
+    if (sleeps == number_in("WORLD_STALL"))
+        skipped += 3600 * BILLION;
     return nanosleep(time, NULL);
 }
 
@@ -79,11 +88,16 @@ static long dying_if(bool is_last, long result)
     return result;
 }
 
+static bool is_disk_full(void)
+{
+    const char *sign = getenv("WORLD_FULL");
+    return (sign && access(sign, F_OK) == 0) || (sleeps && sleeps < number_in("WORLD_FULL_FOR"));
+}
+
 ssize_t pwrite(int file, const void *data, size_t size, off_t offset)
 {
     bool is_last = is_last_change();
-    const char *sign = getenv("WORLD_FULL");
-    if (!sign || access(sign, F_OK) != 0)
+    if (!is_disk_full())
         return dying_if(is_last, syscall(SYS_pwrite64, file, data, is_last && offset ? size / 2 : size, offset));
     syscall(SYS_pwrite64, file, data, size / 2, offset);
     errno = ENOSPC;
