@@ -130,6 +130,8 @@ def test_a_folder_includes_only_from_the_layers_below_it():
         "grant",
         "history",
         "stress",
+        "doctor",
+        "accept",
         "cli",
     ]
     assert sorted(layers) == sorted(path.name for path in (PROJECT / "src").iterdir())
