@@ -55,16 +55,29 @@ static void add_sensor(struct sensors *sensors, const char *folder, const char *
     sensors->items[sensors->count++] = sensor;
 }
 
+static const struct chip *chip_called(const char *name)
+{
+    FOR_EACH (chip, CHIPS)
+        if (text_is_one_of(name, chip->names))
+            return chip;
+    return NULL;
+}
+
+bool is_host_chip(const char *name)
+{
+    return chip_called(name);
+}
+
 struct sensors sensors_read(const char *root)
 {
     struct sensors sensors = {0};
     AUTO_PATHS glob_t folders = paths_matching(root, "/sys/class/hwmon/*");
     FOR_EACH_PATH (folder, &folders) {
-        char name[64];
-        file_read(name, sizeof name, "%s/name", *folder);
-        FOR_EACH (chip, CHIPS)
-            if (text_is_one_of(text_trim(name), chip->names))
-                add_sensor(&sensors, *folder, text_trim(name), chip);
+        char text[64];
+        file_read(text, sizeof text, "%s/name", *folder);
+        const char *name = text_trim(text);
+        if (is_host_chip(name))
+            add_sensor(&sensors, *folder, name, chip_called(name));
     }
     return sensors;
 }

@@ -1,6 +1,7 @@
 /* The temperatures of the host's processors and disks, from hwmon. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum sensor_kind {
@@ -22,3 +23,6 @@ struct sensors {
 
 /* One for each processor package and each disk. */
 struct sensors sensors_read(const char *root);
+
+/* Whether an hwmon name is that of such a sensor. */
+bool is_host_chip(const char *name);

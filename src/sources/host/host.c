@@ -122,3 +122,9 @@ void host_inspect(int socket, void *inspection)
     }
     feed_job_finished(&feed);
 }
+
+bool host_is_container(const char *root)
+{
+    return file_exists("%s/.dockerenv", root) || file_exists("%s/run/.containerenv", root) ||
+           getenv("KUBERNETES_SERVICE_HOST");
+}

@@ -10,6 +10,8 @@ void host_read(struct snapshot *snapshot, const struct request *request, const c
 /* The "Cpus" or "Mems" that this process may use; none if that is not known. */
 struct set host_allowed(const char *root, const char *what);
 
+bool host_is_container(const char *root);
+
 /* Whether host_inspect() has anything left to do. */
 bool host_needs_inspection(const struct snapshot *snapshot, const struct request *request);
 

@@ -9,16 +9,11 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "sources/host/host.h"
 #include "sources/nvml/nvml.h"
 #include "sources/nvml/readers.h"
 
 #define LIBRARY "libnvidia-ml.so.1"
-
-static bool is_in_container(const char *root)
-{
-    return file_exists("%s/.dockerenv", root) || file_exists("%s/run/.containerenv", root) ||
-           getenv("KUBERNETES_SERVICE_HOST");
-}
 
 void nvml_advise_on_missing_driver(const char *root, const struct pci_gpus *bus, struct error *error)
 {
@@ -41,7 +36,7 @@ void nvml_advise_on_missing_driver(const char *root, const struct pci_gpus *bus,
                "the GPU at %s has no driver; install the NVIDIA driver or run `modprobe nvidia`, which fails if the "
                "module was not built for this kernel or, under Secure Boot, is not signed",
                gpu->address.text);
-    else if (is_in_container(root))
+    else if (host_is_container(root))
         advise(error, "the host has the driver, but this container was not given it; start it with `--gpus all` or the "
                       "like, and with the `utility` driver capability");
     else if (error->code == EXIT_NO_LIBRARY)

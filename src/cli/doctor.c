@@ -1,0 +1,97 @@
+#include "base/clock.h"
+#include "base/number.h"
+#include "cli/doctor_output.h"
+#include "cli/judging.h"
+#include "doctor/checks.h"
+#include "format/findings.h"
+#include "history/period.h"
+
+enum {
+    VERBOSE,
+    ONLY,
+    KMSG,
+    SINCE,
+    SITE,
+    SAVE,
+    LIST,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [VERBOSE] = {"-v|--verbose", NULL, "Also show what passed"},
+    [ONLY] = {"--only", "CHECKS", "Only these checks or groups, such as pcie,gpu.ecc"},
+    [KMSG] = {"--kmsg", "FILE", "Read this kernel log: dmesg, syslog or journal"},
+    [SINCE] = {"--since", "TIME", "Add earlier boots, from a date or an age like 7d"},
+    [SITE] = {"--site", "FILE", "The site's rules (" DEFAULT_SITE ")"},
+    [SAVE] = {"--save", "FILE", "Also collect the evidence in a new .tar.gz"},
+    [LIST] = {"-l|--list", NULL, "List the checks"},
+};
+
+static bool parse(const struct invocation *invocation, struct exam_options *options, struct error *error)
+{
+    const char *const *values = invocation->values;
+    struct period period = {0};
+    if (options->machine.from && (values[SINCE] || values[SAVE]))
+        return fail(error, EXIT_USAGE, "--since and --save need the machine itself; leave out --from");
+    if (values[SAVE] && values[ONLY])
+        return fail(error, EXIT_USAGE, "--save collects what all the checks need; leave out --only");
+    if (values[SINCE] && !period_parse(values[SINCE], NULL, (int64_t)(1000 * clock_wall()), &period, error))
+        return fail(error, EXIT_USAGE,
+                    "--since takes YYYY-MM-DD with or without a time, or an age such as 7d; not \"%.100s\"",
+                    values[SINCE]);
+    options->since = values[SINCE] ? larger((double)period.begin / 1000, 1) : 0;
+    return true;
+}
+
+static int judge(const struct invocation *invocation, struct exam *exam)
+{
+    const char *archive = invocation->values[SAVE];
+    struct findings findings = {0};
+    struct error error;
+    exam_judge(exam, &findings);
+    if (!findings.count)
+        findings_add(&findings, NULL, "driver.count", exam->machine.count ? LEVEL_INFO : LEVEL_UNKNOWN,
+                     "none of the chosen checks applies to this machine");
+    if (invocation->wants_json)
+        json_write(stdout, json_of_findings(&findings), false);
+    else
+        write_diagnosis(stdout, &findings, invocation->values[VERBOSE]);
+    int status = exit_code_of_findings(&findings);
+    if (archive && !exam_save(exam, archive, &error)) {
+        report(&error);
+        status = status ? status : LEVELS[LEVEL_UNKNOWN].exit_code;
+    } else if (archive) {
+        warn("saved %s; unpack it, and in its folder run `anysmi doctor --from snapshot.json --sysroot root --kmsg "
+             "kmsg.txt`",
+             archive);
+    }
+    free(findings.items);
+    return status;
+}
+
+static int run(struct invocation *invocation)
+{
+    const char *const *values = invocation->values;
+    if (values[LIST]) {
+        write_check_list(stdout, invocation->wants_json);
+        return EXIT_OK;
+    }
+    struct error error = {0};
+    struct site site = {0};
+    struct exam_options options = {invocation->machine, &site, values[ONLY], values[KMSG], .will_save = values[SAVE]};
+    struct exam *exam =
+        parse(invocation, &options, &error) && site_load(&site, values[SITE], options.machine.source.root, &error)
+            ? exam_open(&options, &error)
+            : NULL;
+    int status = LEVELS[LEVEL_UNKNOWN].exit_code;
+    if (exam)
+        status = judge(invocation, exam);
+    else
+        report(&error);
+    exam_close(exam);
+    site_free(&site);
+    return status;
+}
+
+const struct command DOCTOR_COMMAND = {
+    "doctor", "Say what is wrong, and how to fix it", {OPTIONS, OPTION_COUNT}, run, .is_judge = true};

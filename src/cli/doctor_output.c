@@ -1,0 +1,100 @@
+#include "cli/doctor_output.h"
+
+#include "base/memory.h"
+#include "base/set.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "format/cell.h"
+#include "format/json.h"
+
+enum {
+    MARGIN = 9,
+    WIDTH = 100
+};
+
+static bool says_the_same(const struct finding *a, const struct finding *b)
+{
+    return a->level == b->level && !a->device == !b->device && text_equal(a->message, b->message) &&
+           text_equal(a->address.text, b->address.text);
+}
+
+static void write_wrapped(FILE *out, const char *lead, const char *text)
+{
+    struct cell printable = cell_of_text(text);
+    int margin = MARGIN + (int)strlen(lead);
+    size_t room = (size_t)(WIDTH - margin);
+    for (const char *rest = printable.text; *rest; lead = "") {
+        const char *blank = strlen(rest) > room ? memrchr(rest, ' ', room + 1) : NULL;
+        size_t length = blank ? (size_t)(blank - rest) : strlen(rest);
+        fprintf(out, "%*s%.*s\n", margin, lead, (int)length, rest);
+        rest += length + (blank != NULL);
+    }
+}
+
+static struct cell subject_of(const struct finding *finding, const struct set *gpus)
+{
+    if (!finding->device)
+        return cell_printf("%s%s", *finding->address.text ? "  " : "", finding->address.text);
+    if (set_next(gpus, set_next(gpus, 0) + 1) >= 0)
+        return cell_printf("  GPUs %s", set_format(gpus).text);
+    const char *address = record_text(&finding->device->record, F_BUS_ID);
+    return cell_printf("  GPU %u%s%s", finding->device->index, *address ? " at " : "", address);
+}
+
+static void write_group(FILE *out, const struct finding *first, const struct finding *end, bool *is_told)
+{
+    struct set gpus = {0};
+    const char *latest = first->check;
+    unsigned other_checks = 0;
+    for (const struct finding *each = first; each < end; each++) {
+        if (!says_the_same(first, each))
+            continue;
+        is_told[each - first] = true;
+        other_checks += !text_equal(each->check, latest);
+        latest = each->check;
+        if (each->device)
+            set_add(&gpus, each->device->index);
+    }
+    fprintf(out, "%-*s%s%s%s\n", MARGIN, LEVELS[first->level].key, first->check,
+            other_checks ? cell_printf(" and %u more", other_checks).text : "", subject_of(first, &gpus).text);
+    write_wrapped(out, "", first->message);
+    if (first->remedy)
+        write_wrapped(out, "-> ", first->remedy);
+}
+
+void write_diagnosis(FILE *out, const struct findings *findings, bool shows_passes)
+{
+    AUTO_FREE bool *is_told = allocate_zeroed(findings->count + 1, sizeof *is_told);
+    size_t counts[LEVEL_COUNT] = {0};
+    for (int level = LEVEL_FAIL; level >= LEVEL_OK; level--) {
+        for (size_t i = 0; i < findings->count; i++) {
+            if ((int)findings->items[i].level != level)
+                continue;
+            counts[level]++;
+            if (!is_told[i] && (level > LEVEL_OK || shows_passes))
+                write_group(out, &findings->items[i], findings->items + findings->count, &is_told[i]);
+        }
+    }
+    fprintf(out, "%sVerdict: %s (", counts[LEVEL_OK] < findings->count || shows_passes ? "\n" : "",
+            LEVELS[findings_worst(findings, NULL)].key);
+    for (int level = LEVEL_FAIL; level > LEVEL_OK; level--)
+        if (counts[level])
+            fprintf(out, "%zu %s, ", counts[level], LEVELS[level].key);
+    fprintf(out, "%zu passed)\n", counts[LEVEL_OK]);
+}
+
+void write_check_list(FILE *out, bool as_json)
+{
+    json_t *names = json_array();
+    json_t *document = json_document();
+    json_object_set_new(document, "checks", names);
+    for (size_t i = 0; i < CHECK_COUNT; i++) {
+        json_array_append_new(names, json_string(CHECKS[i].name));
+        if (!as_json)
+            fprintf(out, "%s\n", CHECKS[i].name);
+    }
+    if (as_json)
+        json_write(out, document, false);
+    else
+        json_decref(document);
+}

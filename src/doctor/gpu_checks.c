@@ -1,0 +1,244 @@
+#include <inttypes.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "health/heat.h"
+#include "health/usage.h"
+#include "sources/pci/config.h"
+
+/* A virtual function's ids are all ones too, but not its class. */
+static bool reads_all_ones(const struct visit *visit)
+{
+    const int class_offset = 8;
+    uint32_t word;
+    AUTO_CLOSE int config =
+        visit->exam->root ? pci_config_open(visit->exam->root, record_text(visit->gpu, F_BUS_ID)) : -1;
+    return pci_config_read(config, class_offset, &word) && word == UINT32_MAX;
+}
+
+void check_lost(const struct visit *visit)
+{
+    const struct error *fault = &visit->device->fault.error;
+    enum status status = device_is_faulty(visit->device) ? visit->device->fault.status : record_failure(visit->gpu);
+    const char *remedy = status == STATUS_LOST ? REMEDY_POWER_CYCLE : *fault->remedy ? fault->remedy : REMEDY_RESET;
+    if (reads_all_ones(visit))
+        say(visit, LEVEL_FAIL, REMEDY_POWER_CYCLE, "it has fallen off the PCI bus");
+    else if (device_is_faulty(visit->device))
+        say(visit, status == STATUS_NO_PERMISSION ? LEVEL_UNKNOWN : LEVEL_FAIL, remedy, "%s", fault->message);
+    else if (status != STATUS_OK)
+        say(visit, status == STATUS_ERROR ? LEVEL_WARN : LEVEL_FAIL, remedy, "some readings failed: %s",
+            STATUS_WORDS[status].phrase);
+    else if (device_is_only_on_bus(visit->device))
+        say(visit, LEVEL_UNKNOWN, NULL, "not checked: the GPU does not answer");
+    pass(visit, "it answers");
+}
+
+void check_recovery(const struct visit *visit)
+{
+    const char *action = record_text(visit->gpu, F_RECOVERY_ACTION);
+    if (!record_has(visit->gpu, F_RESET_REQUIRED) && !may_have(visit, F_RECOVERY_ACTION))
+        return;
+    if (*action && !text_equal(action, "None"))
+        say(visit, LEVEL_FAIL, strstr(action, "Reboot") ? "end all jobs and reboot" : REMEDY_RESET,
+            "the driver asks for recovery: %s", action);
+    else if (record_flag(visit->gpu, F_RESET_REQUIRED))
+        say(visit, LEVEL_FAIL, REMEDY_RESET, "the driver asks for a reset");
+    else if (record_flag(visit->gpu, F_RESET_ADVISED))
+        say(visit, LEVEL_WARN, REMEDY_RESET, "the driver advises a reset once its jobs end");
+    pass(visit, "the driver asks for no recovery");
+}
+
+void check_inforom(const struct visit *visit)
+{
+    if (!may_have(visit, F_INFOROM_CHECKSUM))
+        return;
+    if (!text_is_one_of(record_text(visit->gpu, F_INFOROM_CHECKSUM), "valid"))
+        say(visit, LEVEL_WARN, "ask the vendor to restore it",
+            "its InfoROM, which holds its record of bad memory, is corrupt");
+    pass(visit, "its InfoROM is sound");
+}
+
+/* Many cards are built to run at their operating limit, so only the slowdown point and the site's limit fail them. */
+void check_temperature(const struct visit *visit)
+{
+    const double margin = 3;
+    const struct record *gpu = visit->gpu;
+    double now = record_number(gpu, F_TEMP);
+    double limit = temperature_limit_of(gpu, site_limit(visit, LIMIT_GPU_TEMPERATURE));
+    double slowdown = record_number(gpu, F_TEMP_SLOWDOWN);
+    double memory_limit = record_number(gpu, F_TEMP_MEMORY_MAX);
+    if (!needs(visit, F_TEMP))
+        return;
+    if (now >= limit)
+        say(visit,
+            now > site_limit(visit, LIMIT_GPU_TEMPERATURE) || (slowdown > 0 && now >= slowdown) ? LEVEL_FAIL
+                                                                                                : LEVEL_WARN,
+            REMEDY_COOLING, "it is at %.0f C, and its limit is %.0f", now, limit);
+    else if (now >= limit - margin)
+        say(visit, LEVEL_INFO, REMEDY_COOLING, "it is at %.0f C, close to its limit of %.0f", now, limit);
+    if (memory_limit > 0 && record_number(gpu, F_TEMP_MEMORY) >= memory_limit)
+        say(visit, LEVEL_WARN, REMEDY_COOLING, "its memory is at %.0f C, and that limit is %.0f",
+            record_number(gpu, F_TEMP_MEMORY), memory_limit);
+    pass(visit, "%.0f C, of at most %.0f", now, limit);
+}
+
+void check_slowdown(const struct visit *visit)
+{
+    static const struct {
+        enum field_id field;
+        enum level level;
+        const char *words, *remedy;
+    } REASONS[] = {
+        {F_REASON_HARDWARE_THERMAL, LEVEL_FAIL, "the hardware has cut its clocks for heat", REMEDY_COOLING},
+        {F_REASON_POWER_BRAKE, LEVEL_FAIL, "the power supply has cut its clocks",
+         "check that all power supplies work, and the card's cables"},
+        {F_REASON_HARDWARE, LEVEL_WARN, "the hardware has cut its clocks", "check its cooling and its power"},
+        {F_REASON_THERMAL, LEVEL_WARN, "the driver has lowered its clocks for heat", REMEDY_COOLING},
+    };
+    const struct record *gpu = visit->gpu;
+    uint64_t strange = record_has(gpu, F_REASONS)
+                           ? record_get(gpu, F_REASONS).bits >> (F_REASON_DISPLAY - F_REASON_IDLE + 1)
+                                                                    << (F_REASON_DISPLAY - F_REASON_IDLE + 1)
+                           : 0;
+    if (!record_has(gpu, F_REASON_HARDWARE) && !record_has(gpu, F_REASON_THERMAL) && !needs(visit, F_REASONS))
+        return;
+    FOR_EACH (reason, REASONS)
+        if (record_flag(gpu, reason->field) &&
+            (reason->level == LEVEL_FAIL || visit->findings->count == visit->findings_before))
+            say(visit, reason->level, reason->remedy, "%s", reason->words);
+    if (strange)
+        say(visit, LEVEL_WARN, "look the bits up in the driver's documentation",
+            "its clocks are lowered for a reason that anysmi does not know: 0x%" PRIx64, strange);
+    pass(visit, "nothing but idleness, a setting or its power limit lowers its clocks");
+}
+
+void check_health(const struct visit *visit)
+{
+    const struct record *gpu = visit->gpu;
+    const char *remedy = "ask its vendor's tool for the details";
+    if (record_number(gpu, F_HEALTH_ERRORS))
+        say(visit, LEVEL_WARN, remedy, "errors that its vendor's tool has counted: %.0f",
+            record_number(gpu, F_HEALTH_ERRORS));
+    if (!may_have(visit, F_HEALTH))
+        return;
+    if (!record_has(gpu, F_HEALTHY))
+        say(visit, LEVEL_UNKNOWN, "list the good words under `healthy` in gpu.yaml",
+            "its vendor's tool gives its health as: %s", record_text(gpu, F_HEALTH));
+    else if (!record_flag(gpu, F_HEALTHY))
+        say(visit, strcasestr(record_text(gpu, F_HEALTH), "warn") ? LEVEL_WARN : LEVEL_FAIL, remedy,
+            "its vendor's tool gives its health as: %s", record_text(gpu, F_HEALTH));
+    pass(visit, "its vendor's tool gives its health as: %s", record_text(gpu, F_HEALTH));
+}
+
+static double power_limit_of(const struct record *gpu)
+{
+    return rounded(record_number(gpu, record_has(gpu, F_POWER_ENFORCED) ? F_POWER_ENFORCED : F_POWER_LIMIT));
+}
+
+/* One limit for all is a site's policy. */
+void check_power_limit(const struct visit *visit)
+{
+    const char *remedy = "set it with `anysmi -pl WATTS`, or state it as `power_limit` in doctor.yaml";
+    double limit = power_limit_of(visit->gpu);
+    double expected = site_number(visit, EXPECTED_POWER_LIMIT);
+    double usual = rounded(record_number(visit->gpu, F_POWER_DEFAULT));
+    double of_siblings = 0;
+    if (!record_has(visit->gpu, F_POWER_ENFORCED) && !needs(visit, F_POWER_LIMIT))
+        return;
+    FOR_EACH_SIBLING (sibling, visit)
+        of_siblings = larger(of_siblings, power_limit_of(&sibling->record));
+    if (expected > 0 && limit != rounded(expected))
+        say(visit, LEVEL_WARN, remedy, "its power limit is %.0f W, where the site expects %.0f", limit, expected);
+    else if (expected < 0 && limit < usual)
+        say(visit, limit < of_siblings ? LEVEL_WARN : LEVEL_INFO, remedy,
+            "its power limit is %.0f W, below its default of %.0f%s", limit, usual,
+            limit < of_siblings ? " and that of another of its model" : "");
+    pass(visit, "its power limit is %.0f W", limit);
+}
+
+void check_clocks(const struct visit *visit)
+{
+    const struct record *gpu = visit->gpu;
+    if (!may_have(visit, F_APP_GRAPHICS))
+        return;
+    if (record_number(gpu, F_APP_GRAPHICS) < record_number(gpu, F_APP_DEFAULT_GRAPHICS) ||
+        record_number(gpu, F_APP_MEMORY) < record_number(gpu, F_APP_DEFAULT_MEMORY))
+        say(visit, LEVEL_INFO, "`anysmi -rac` restores them",
+            "its application clocks are %.0f and %.0f MHz, below the default", record_number(gpu, F_APP_MEMORY),
+            record_number(gpu, F_APP_GRAPHICS));
+    pass(visit, "its application clocks are not below the default");
+}
+
+void check_leftovers(const struct visit *visit)
+{
+    if (record_list(visit->gpu, KIND_PROCESS)->status == STATUS_UNREAD ||
+        !needs_list(visit, KIND_PROCESS, "its processes"))
+        return;
+    AUTO_FREE char *job = job_on(visit->gpu);
+    if (job)
+        say(visit, visit->exam->options.is_handover ? LEVEL_WARN : LEVEL_INFO,
+            "end it, if the machine is meant to be idle", "%s", job);
+    pass(visit, "no job is on it");
+}
+
+/* The odd ones are those with the rarer version, and all in a tie. */
+void check_vbios(const struct visit *visit)
+{
+    const char *version = record_text(visit->gpu, F_VBIOS);
+    const char *other = NULL;
+    size_t alike = 1;
+    size_t all = 1;
+    if (!next_sibling(visit, NULL) || !needs(visit, F_VBIOS))
+        return;
+    FOR_EACH_SIBLING (sibling, visit) {
+        const struct record *gpu = &sibling->record;
+        if (!record_has(gpu, F_VBIOS) ||
+            record_get(gpu, F_PCI_SUBSYSTEM_ID).bits != record_get(visit->gpu, F_PCI_SUBSYSTEM_ID).bits)
+            continue;
+        all++;
+        alike += text_equal(record_text(gpu, F_VBIOS), version);
+        other = text_equal(record_text(gpu, F_VBIOS), version) ? other : record_text(gpu, F_VBIOS);
+    }
+    const char *expected = visit->exam->options.site->texts[EXPECTED_VBIOS];
+    if (other && 2 * alike <= all && !(expected && text_is_one_of(version, expected)))
+        say(visit, LEVEL_WARN, "ask the vendor for one VBIOS for all, or list both as `vbios` in doctor.yaml",
+            "its VBIOS is %s, where another such card has %s", version, other);
+    pass(visit, "its VBIOS is %s", version);
+}
+
+/* A model may be a part of the name. */
+static bool is_expected(const char *text, const char *choices, bool may_be_part)
+{
+    AUTO_FREE char *copy = text_copy(choices);
+    char *rest = copy;
+    for (const char *choice; may_be_part && (choice = text_next(&rest, "|"));)
+        for (const char *at = text; *choice && (at = strcasestr(at, choice)); at++)
+            if ((at == text || strchr(" -", at[-1])) && strchr(" -", at[strlen(choice)]))
+                return true;
+    return text_is_one_of(text, choices);
+}
+
+void check_expected(const struct visit *visit)
+{
+    static const struct {
+        enum field_id field;
+        enum level level;
+        const char *what;
+    } FACTS[] = {[EXPECTED_MODEL] = {F_NAME, LEVEL_FAIL, "model"},
+                 [EXPECTED_VBIOS] = {F_VBIOS, LEVEL_WARN, "VBIOS"},
+                 [EXPECTED_DRIVER] = {F_DRIVER_VERSION, LEVEL_WARN, "driver"}};
+    bool has_any = false;
+    FOR_EACH (fact, FACTS) {
+        const char *choices = visit->exam->options.site->texts[fact - FACTS];
+        const char *text = record_text(visit->gpu, fact->field);
+        has_any |= choices != NULL;
+        if (choices && !is_expected(text, choices, fact->field == F_NAME))
+            say(visit, *text ? fact->level : LEVEL_UNKNOWN, "change it, or correct doctor.yaml",
+                "its %s is %s, where the site expects %s", fact->what, *text ? text : "not known", choices);
+    }
+    if (has_any)
+        pass(visit, "it is what the site expects");
+}

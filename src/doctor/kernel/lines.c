@@ -1,0 +1,167 @@
+#include "doctor/kernel/lines.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <zlib.h>
+
+#include "base/child.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+enum {
+    CHUNK = 64 * 1024
+};
+
+static void end_line(struct line_reader *reader)
+{
+    reader->line[reader->length] = '\0';
+    if (reader->length)
+        reader->take(reader->line, reader->context);
+    reader->length = 0;
+}
+
+/* A crash leaves NULs in a syslog. */
+static void feed(struct line_reader *reader, const char *bytes, size_t count)
+{
+    for (const char *end = bytes + count; bytes < end; bytes++) {
+        if (*bytes == '\n' || *bytes == '\r')
+            end_line(reader);
+        else if (*bytes && reader->length < LONGEST_LINE)
+            reader->line[reader->length++] = *bytes;
+    }
+}
+
+double uptime_of_line(const char *line)
+{
+    const char *digits = "0123456789";
+    const char *field = line;
+    for (int i = 0; i < 2 && field; i++)
+        field = strspn(field, digits) && field[strspn(field, digits)] == ',' ? field + strspn(field, digits) + 1 : NULL;
+    if (field)
+        return (double)strtoull(field, NULL, 10) / 1e6;
+    for (const char *open = line; (open = strchr(open, '[')); open++) {
+        const char *whole = open + 1 + strspn(open + 1, " ");
+        const char *point = whole + strspn(whole, digits);
+        if (point > whole && *point == '.' && strspn(point + 1, digits) == 6 && point[7] == ']')
+            return (double)strtoull(whole, NULL, 10) + (double)strtoul(point + 1, NULL, 10) / 1e6;
+    }
+    return -1;
+}
+
+bool lines_of_file(struct line_reader *reader, const char *path, struct error *error)
+{
+    gzFile file = text_equal(path, "-") ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rbe");
+    if (!file)
+        return fail(error, EXIT_USAGE, "cannot read %s: %s", path, strerror(errno));
+    AUTO_FREE char *chunk = allocate_zeroed(CHUNK, 1);
+    for (int got; (got = gzread(file, chunk, CHUNK)) > 0;)
+        feed(reader, chunk, (size_t)got);
+    int code;
+    gzerror(file, &code);
+    if (code != Z_OK)
+        fail(error, EXIT_USAGE, "cannot read %s: %s", path,
+             code == Z_ERRNO ? strerror(errno) : "its gzip data is cut short or damaged");
+    gzclose(file);
+    end_line(reader);
+    return code == Z_OK;
+}
+
+struct journal {
+    struct line_reader *reader;
+    double before; /* the ring has the lines from this uptime on */
+    bool has_start, has_lines;
+};
+
+static void take_from_journal(char *line, void *context)
+{
+    struct journal *journal = context;
+    journal->has_start |= strstr(line, "Linux version ") != NULL;
+    journal->has_lines |= uptime_of_line(line) >= 0;
+    if (uptime_of_line(line) < journal->before)
+        journal->reader->take(line, journal->reader->context);
+}
+
+static void become_journalctl(int socket, void *arguments)
+{
+    dup2(socket, STDOUT_FILENO);
+    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO);
+    execvp(*(char **)arguments, arguments);
+}
+
+/* Returns false if it did not finish. */
+static bool read_journal(struct journal *journal, const char *root, char *first, char *second, double timeout)
+{
+    AUTO_FREE char *under = *root ? text_format("--root=%s", root) : NULL;
+    char *arguments[] = {"journalctl", "--no-pager", "--output=short-monotonic", "_TRANSPORT=kernel", first, second,
+                         under,        NULL};
+    struct child child;
+    if (!child_start(&child, become_journalctl, arguments, &(struct error){0}))
+        return false;
+    struct line_reader filter = {take_from_journal, journal};
+    AUTO_FREE char *chunk = allocate_zeroed(CHUNK, 1);
+    double deadline = clock_steady() + timeout;
+    ssize_t got;
+    while ((got = child_receive(&child, chunk, CHUNK, deadline)) > 0 && clock_steady() < deadline)
+        feed(&filter, chunk, (size_t)got);
+    end_line(&filter);
+    child_end(&child, 0);
+    return got == 0;
+}
+
+/* The ring says EPIPE once if it has moved on. */
+static ssize_t read_record(int ring, char *record, bool *has_gap)
+{
+    ssize_t got;
+    while ((got = read(ring, record, CHUNK - 1)) < 0 && errno == EPIPE)
+        *has_gap = true;
+    record[got > 0 ? got : 0] = '\0';
+    return got;
+}
+
+bool lines_of_this_boot(struct line_reader *reader, const char *root, double timeout, struct error *error)
+{
+    AUTO_FREE char *path = text_format("%s/dev/kmsg", root);
+    AUTO_FREE char *record = allocate_zeroed(CHUNK, 1);
+    AUTO_CLOSE int ring = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int reason = ring < 0 ? errno : ENODATA;
+    bool has_gap = false;
+    ssize_t got = ring < 0 ? 0 : read_record(ring, record, &has_gap);
+    size_t priority = strspn(record, "0123456789");
+    bool has_start = got > 0 && (record[priority] != ',' || text_starts_with(record + priority, ",0,"));
+    struct journal journal = {reader, got > 0 ? uptime_of_line(record) : INFINITY};
+    if (!has_start)
+        has_start = read_journal(&journal, root, "--boot", "--quiet", timeout) && journal.has_start;
+    if (got <= 0)
+        fail(error, EXIT_OTHER, "cannot read %s (%s), nor all of this boot in the journal", path, strerror(reason));
+    else
+        fail(error, EXIT_OTHER, "the kernel's log lacks the first %.0f s of this boot, and the journal does too",
+             journal.before);
+
+    double deadline = clock_steady() + timeout;
+    for (has_gap = false; got > 0 && clock_steady() < deadline; got = read_record(ring, record, &has_gap))
+        feed(reader, record, (size_t)got);
+    end_line(reader);
+    if (has_gap || got > 0)
+        return fail(error, EXIT_OTHER, "the kernel writes its log faster than it can be read");
+    return has_start;
+}
+
+bool lines_of_earlier_boots(struct line_reader *reader, const char *root, double since, double timeout,
+                            struct error *error)
+{
+    char uptime[64];
+    file_read(uptime, sizeof uptime, "%s/proc/uptime", root);
+    double boot = clock_wall() - strtod(uptime, NULL);
+    AUTO_FREE char *from = text_format("--since=@%.0f", since);
+    AUTO_FREE char *until = text_format("--until=@%.0f", boot);
+    struct journal journal = {reader, INFINITY};
+    bool is_whole = since >= boot || (read_journal(&journal, root, from, until, timeout) && journal.has_lines);
+    feed(reader, BOOT_MARK "\n", sizeof BOOT_MARK);
+    return is_whole ||
+           fail(error, EXIT_OTHER, "journalctl %s",
+                journal.has_lines ? "did not finish in time" : "shows no kernel lines of earlier boots in that time");
+}

@@ -1,0 +1,141 @@
+#include "doctor/kernel/meanings.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "doctor/remedies.h"
+
+#define CORRECTED                                                                                                      \
+    {                                                                                                                  \
+        TOPIC_AER, LEVEL_WARN, "PCIe errors were corrected", REMEDY_SIGNAL, OF_ANY_DEVICE                              \
+    }
+#define UNCORRECTED                                                                                                    \
+    {                                                                                                                  \
+        TOPIC_AER, LEVEL_FAIL, "a PCIe error could not be corrected", REMEDY_SIGNAL, OF_ANY_DEVICE                     \
+    }
+#define NO_ADDRESS "a memory window (BAR) got no address", REMEDY_ADDRESSES
+#define NOT_STARTED                                                                                                    \
+    "the driver could not start the GPU", "read the driver's lines before it; power the machine off and on", OF_START
+#define HUNG "work hung the GPU", "restart the job; if other jobs do the same, change the driver or the card"
+#define NOT_RESET "a reset of the GPU failed", REMEDY_POWER_CYCLE
+
+/* The first rule with a needle in the line decides. One without words ends the search. */
+struct rule {
+    const char *needles[4];
+    struct meaning meaning;
+};
+
+static const struct rule OF_NVIDIA[] = {
+    {{"fallen off the bus"}, {TOPIC_BUS, LEVEL_FAIL, "the GPU fell off the bus", REMEDY_POWER_CYCLE, TAKES_GPU_AWAY}},
+    {{"API mismatch"},
+     {TOPIC_DRIVER, LEVEL_FAIL, "a program's library and the kernel module are of different releases",
+      REMEDY_ONE_RELEASE, OF_START}},
+    {{"probe routine was not called", "is already bound to nouveau"},
+     {TOPIC_DRIVER, LEVEL_FAIL, "another driver had the GPU", REMEDY_NOUVEAU, OF_START}},
+    {{"64-bit BAR mapped above 4GB"},
+     {TOPIC_BAR, LEVEL_FAIL, "the bridge above a GPU has no window for its 64-bit BAR", REMEDY_ADDRESSES, OF_START}},
+    {{"is 0M @ 0x0"}, {TOPIC_BAR, LEVEL_FAIL, NO_ADDRESS, OF_START}},
+    {{"RmInitAdapter failed", "probe routine failed"}, {TOPIC_DRIVER, LEVEL_FAIL, NOT_STARTED}},
+    {{"power cables connected"},
+     {TOPIC_DRIVER, LEVEL_FAIL, "a power cable is missing", "connect all of the card's power cables"}},
+    {{"is not supported by the NVIDIA", "requires use of the NVIDIA open", "Legacy drivers", "not supported by open"},
+     {TOPIC_DRIVER, LEVEL_FAIL, "this driver does not support a GPU",
+      "install the branch and kind of module (open or not) that the card needs", OF_START}},
+    {{NULL}},
+};
+
+static const struct rule OF_SWITCH[] = {
+    {{"Non-fatal", "non-fatal"},
+     {TOPIC_SXID, LEVEL_WARN, "an NVSwitch error that is not fatal", "if it keeps coming back, " REMEDY_NVLINK}},
+    {{", Fatal", " fatal error"}, {TOPIC_SXID, LEVEL_FAIL, "a fatal NVSwitch error", REMEDY_NVLINK}},
+    {{NULL}},
+};
+
+static const struct rule OF_AMD[] = {
+    {{" 0 uncorrectable", " 0 correctable", " 0 new "}},
+    {{"uncorrectable hardware error", "poison consumption"},
+     {TOPIC_AMDGPU, LEVEL_FAIL, "a hardware error could not be corrected",
+      REMEDY_RESET "; if it comes back, have the card serviced"}},
+    {{" correctable hardware error"}, {TOPIC_AMDGPU, LEVEL_INFO, "hardware errors were corrected"}},
+    {{"device lost from bus"}, {TOPIC_BUS, LEVEL_FAIL, "the GPU fell off the bus", REMEDY_POWER_CYCLE, TAKES_GPU_AWAY}},
+    {{"Fatal error during GPU init", "amdgpu_device_ip_init failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_STARTED}},
+    {{"GPU Recovery Failed", "ASIC reset failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_RESET}},
+    {{"reaches threshold value", "exceed threshold"},
+     {TOPIC_AMDGPU, LEVEL_FAIL, "too many memory pages are bad", REMEDY_REPLACE}},
+    {{"GPU over temperature", "Critical Temperature Fault"},
+     {TOPIC_AMDGPU, LEVEL_FAIL, "the GPU overheated", REMEDY_COOLING}},
+    {{"but soft recovered"}, {TOPIC_AMDGPU, LEVEL_INFO, "a job hung, and was ended"}},
+    {{"GPU reset begin"},
+     {TOPIC_AMDGPU, LEVEL_WARN, "the driver reset the GPU",
+      "restart its jobs; if it keeps coming back, change the driver or the card"}},
+    {{"timeout, signaled seq"}, {TOPIC_AMDGPU, LEVEL_WARN, HUNG}},
+    {{" page fault (", "GPU fault detected"},
+     {TOPIC_AMDGPU, LEVEL_INFO, "a job used a bad GPU address", "debug the job"}},
+    {{NULL}},
+};
+
+static const struct rule OF_AMD_RESET[] = {{{") failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_RESET}}, {{NULL}}};
+
+static const struct rule OF_DRM[] = {
+    {{"as wedged", "declaring it wedged", "Failed to reset chip"},
+     {TOPIC_INTEL, LEVEL_FAIL, "the driver has given the GPU up", REMEDY_RESET}},
+    {{"GPU HANG:", "Engine reset: "}, {TOPIC_INTEL, LEVEL_WARN, HUNG}},
+    {{NULL}},
+};
+
+static const struct rule OF_PORT[] = {
+    {{"severity=Correct"}, CORRECTED}, {{"severity=Uncorrect"}, UNCORRECTED}, {{NULL}}};
+static const struct rule OF_ROOT_PORT[] = {{{"Uncorrect"}, UNCORRECTED}, {{"Correct"}, CORRECTED}, {{NULL}}};
+
+static const struct rule OF_RESOURCE[] = {
+    {{"[io", "VF BAR", "ROM"}},
+    {{"failed to assign"}, {TOPIC_BAR, LEVEL_FAIL, NO_ADDRESS, OF_ANY_DEVICE}},
+    {{NULL}},
+};
+
+static const struct family {
+    const char *mark;
+    const struct rule *rules;
+} FAMILIES[] = {
+    {"NVRM: ", OF_NVIDIA},        {"SXid (", OF_SWITCH},       {"detected NVSwitch", OF_SWITCH},
+    {"GPU reset(", OF_AMD_RESET}, {"amdgpu", OF_AMD},          {"[drm]", OF_DRM},
+    {"PCIe Bus Error", OF_PORT},  {" received", OF_ROOT_PORT}, {": BAR ", OF_RESOURCE},
+};
+
+struct meaning meaning_of_pcie_error(bool is_corrected)
+{
+    return is_corrected ? (struct meaning)CORRECTED : (struct meaning)UNCORRECTED;
+}
+
+/* The number after the first `needle`, or 0. */
+static unsigned number_after(const char *text, const char *needle, char **rest)
+{
+    const char *found = strstr(text, needle);
+    return found ? (unsigned)strtoul(found + strlen(needle), rest, 10) : 0;
+}
+
+static const struct rule *rule_for(const char *line)
+{
+    FOR_EACH (family, FAMILIES) {
+        if (!strstr(line, family->mark) || (family->rules == OF_ROOT_PORT && !strstr(line, "AER: ")))
+            continue;
+        for (const struct rule *rule = family->rules; *rule->needles; rule++)
+            FOR_EACH (needle, rule->needles)
+                if (*needle && strstr(line, *needle))
+                    return rule;
+    }
+    return NULL;
+}
+
+struct meaning meaning_of_line(const char *line)
+{
+    const char *xid = strstr(line, "NVRM: Xid (");
+    char *rest = NULL;
+    unsigned code = xid ? number_after(xid, "): ", &rest) : 0;
+    if (rest)
+        return meaning_of_xid(code, rest);
+    const struct rule *rule = rule_for(line);
+    struct meaning meaning = rule ? rule->meaning : (struct meaning){0};
+    if (meaning.topic == TOPIC_SXID)
+        meaning.code = number_after(line, strstr(line, "SXid (") ? "): " : "fatal error ", NULL);
+    return meaning;
+}

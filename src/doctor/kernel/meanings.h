@@ -1,0 +1,43 @@
+/* What lines of the kernel's log mean. */
+#pragma once
+
+#include "model/finding.h"
+
+enum topic {
+    TOPIC_XID,
+    TOPIC_SXID,
+    TOPIC_BUS,
+    TOPIC_AER,
+    TOPIC_BAR,
+    TOPIC_DRIVER,
+    TOPIC_AMDGPU,
+    TOPIC_INTEL
+};
+
+enum trait {
+    OF_ANY_DEVICE = 1 << 0, /* it matters only on a GPU, or on the way to one */
+    OF_START = 1 << 1,      /* it is over once the driver has started */
+    TAKES_GPU_AWAY = 1 << 2 /* switches and ports then complain too */
+};
+
+struct meaning {
+    enum topic topic;
+    enum level level;
+    const char *words, *remedy;
+    unsigned traits;
+    unsigned code;  /* of an Xid or SXid */
+    unsigned cause; /* the Xid that an Xid 45 names */
+};
+
+enum {
+    XID_RECOVERY = 154
+};
+
+/* The words are NULL for a line that says nothing against a GPU. */
+struct meaning meaning_of_line(const char *line);
+
+/* Of a PCIe error that the firmware reports. */
+struct meaning meaning_of_pcie_error(bool is_corrected);
+
+/* xids.c: `text` is what follows the number. */
+struct meaning meaning_of_xid(unsigned code, const char *text);

@@ -1,0 +1,55 @@
+/* The signs of trouble in the kernel's log. Lines that say the same of the same device are one sign. */
+#pragma once
+
+#include <stdio.h>
+
+#include "doctor/kernel/meanings.h"
+
+/* In a saved log, before the reason why the original was not whole. */
+#define INCOMPLETE_MARK "anysmi: incomplete: "
+
+struct log_place {
+    size_t line;
+    double uptime; /* -1 if the log does not say */
+};
+
+struct sign {
+    struct meaning meaning;
+    struct bus_id address;
+    bool has_address;
+    size_t lines;
+    unsigned bursts;        /* a minute or more apart */
+    unsigned earlier_boots; /* 0 for a sign of this boot */
+    unsigned bars;          /* a bit for each that still lacks an address */
+    struct log_place first, last;
+    char versions[64]; /* of a mismatch */
+};
+
+struct kernel_log {
+    struct sign *signs;
+    size_t count, capacity;
+    struct bus_id gpus[MAX_DEVICES]; /* the devices that it shows to be GPUs */
+    size_t gpu_count;
+    bool has_kernel_lines, has_root_windows, has_high_window;
+    char gap[400], gap_in_history[400]; /* why lines are missing, or empty */
+    FILE *excerpt;                      /* unless NULL, it gets the lines that count, without the names of processes */
+
+    struct log_place place;
+    double latest_uptime;
+    bool is_firmware_error_corrected;
+    size_t noted_lines; /* of the excerpt, besides those of signs */
+};
+
+#define FOR_EACH_SIGN(each, log)                                                                                       \
+    for (struct sign *each = (log)->signs; (each) && (each) < (log)->signs + (log)->count; (each)++)
+
+/* A line_reader's `take`. */
+void kernel_log_take(char *line, void *log);
+
+bool kernel_log_knows_gpu(const struct kernel_log *log, struct bus_id address);
+
+/* Whatever the function. */
+static inline bool is_same_slot(struct bus_id a, struct bus_id b)
+{
+    return a.domain == b.domain && a.bus == b.bus && a.device == b.device;
+}

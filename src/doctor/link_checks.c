@@ -1,0 +1,134 @@
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "health/links.h"
+
+/* A report of nvidia-smi's never has the links, and a lone GPU has no use for them. */
+static bool has_links(const struct visit *visit)
+{
+    bool matters = record_list(visit->gpu, KIND_LINK)->status != STATUS_UNREAD || next_sibling(visit, NULL);
+    return matters && needs_list(visit, KIND_LINK, "its NVLinks") && record_list(visit->gpu, KIND_LINK)->count &&
+           !record_flag(visit->gpu, F_MIG);
+}
+
+void check_nvlink(const struct visit *visit)
+{
+    const struct list *links = record_list(visit->gpu, KIND_LINK);
+    double expected = site_number(visit, EXPECTED_NVLINKS);
+    size_t up = 0;
+    size_t unread = 0;
+    char down[200] = "";
+    bool has_any = has_links(visit);
+    FOR_EACH_ROW (link, links) {
+        up += record_flag(link, L_ACTIVE);
+        unread += STATUS_WORDS[record_status(link, L_ACTIVE)].is_failure ||
+                  record_status(link, L_ACTIVE) == STATUS_NO_PERMISSION;
+        if (record_has(link, L_ACTIVE) && !record_flag(link, L_ACTIVE))
+            text_append(down, sizeof down, ", ", "%.0f", record_number(link, L_NUMBER));
+    }
+    if (unread)
+        say(visit, LEVEL_UNKNOWN, NULL, "NVLinks whose state cannot be read: %zu", unread);
+    else if ((double)up < expected && links->status == STATUS_OK && !record_flag(visit->gpu, F_MIG))
+        say(visit, LEVEL_FAIL, REMEDY_NVLINK, "NVLinks up: %zu, where the site expects %.0f", up, expected);
+    if (!has_any || visit->findings->count > visit->findings_before)
+        return;
+    FOR_EACH_SIBLING (sibling, visit) {
+        const char *words = missing_nvlinks(visit->gpu, &sibling->record);
+        if (words) {
+            say(visit, up ? LEVEL_WARN : LEVEL_FAIL, REMEDY_NVLINK, "it has %s GPU %u%s%s", words, sibling->index,
+                up ? "; down: " : "", up ? down : "");
+            return;
+        }
+    }
+    if (!up && *down && next_sibling(visit, NULL))
+        say(visit, LEVEL_INFO, NULL, "none of its NVLinks is up, as is usual without a bridge");
+    pass(visit, "NVLinks up: %zu", up);
+}
+
+void check_nvlink_errors(const struct visit *visit)
+{
+    static const struct {
+        enum field_id field;
+        double harmless_rate;
+    } COUNTERS[] = {{L_REPLAYS, 0}, {L_RECOVERIES, 0}, {L_CRC_ERRORS, 100}};
+    double total = 0;
+    bool is_counted = false;
+    if (!has_links(visit))
+        return;
+    FOR_EACH_ROW (link, record_list(visit->gpu, KIND_LINK)) {
+        FOR_EACH (counter, COUNTERS) {
+            if (!record_flag(link, L_ACTIVE) || !record_has(link, counter->field))
+                continue;
+            AUTO_FREE char *key =
+                text_format("NVLink %.0f, %s", record_number(link, L_NUMBER), FIELDS[counter->field].name);
+            AUTO_FREE char *rise = rise_of(visit, key, record_number(link, counter->field), counter->harmless_rate);
+            total += record_number(link, counter->field);
+            is_counted = true;
+            if (rise)
+                say(visit, LEVEL_WARN, REMEDY_NVLINK, "%s: %s", key, rise);
+        }
+    }
+    if (total && visit->findings->count == visit->findings_before)
+        say(visit, LEVEL_INFO, NULL, "NVLink errors since its reset: %.0f, not seen to rise", total);
+    if (is_counted)
+        pass(visit, "its NVLinks have counted no error");
+}
+
+static size_t count_xgmi(const struct record *gpu)
+{
+    size_t count = 0;
+    FOR_EACH_ROW (peer, record_list(gpu, KIND_PEER))
+        count += text_equal(record_text(peer, N_PATH), "XGMI");
+    return count;
+}
+
+/* Boards wire their GPUs unevenly, and bridges join only some cards; but a module never stands alone. */
+void check_xgmi(const struct visit *visit)
+{
+    const char *name = record_text(visit->gpu, F_NAME);
+    bool is_module = strstr(name, "MI250") || strstr(name, "MI3");
+    size_t own = count_xgmi(visit->gpu);
+    size_t most = 0;
+    size_t siblings = 0;
+    FOR_EACH_SIBLING (sibling, visit) {
+        most = MAX(most, count_xgmi(&sibling->record));
+        siblings++;
+    }
+    if (!siblings || (!most && !is_module) || visit->exam->is_confined)
+        return;
+    if (record_list(visit->gpu, KIND_PEER)->status != STATUS_OK)
+        say(visit, LEVEL_UNKNOWN, "load amdgpu with ROCm's support", "its XGMI links cannot be read");
+    else if (!own && is_module)
+        say(visit, LEVEL_FAIL, REMEDY_RESET, "it has no XGMI link, though its board should give it some");
+    else if (own < most && (!own || most == siblings))
+        say(visit, own ? LEVEL_WARN : LEVEL_INFO, REMEDY_RESET "; reseat its bridge",
+            "XGMI leads to %zu of its peers, and from another GPU to %zu", own, most);
+    pass(visit, "XGMI leads to %zu of its peers", own);
+}
+
+void check_peer_access(const struct visit *visit)
+{
+    size_t linked = 0;
+    FOR_EACH_SIBLING (sibling, visit) {
+        if (!nvlinks_between(visit->gpu, &sibling->record) || record_flag(visit->gpu, F_MIG) ||
+            record_flag(&sibling->record, F_MIG))
+            continue;
+        const char *access = "";
+        FOR_EACH_ROW (peer, record_list(visit->gpu, KIND_PEER))
+            if (text_equal(record_text(peer, N_BUS_ID), record_text(&sibling->record, F_BUS_ID)))
+                access = record_text(peer, N_P2P_READ);
+        if (!*access) {
+            say(visit, LEVEL_UNKNOWN, NULL, "the driver does not say whether it can reach its peers' memory");
+            return;
+        }
+        if (!text_equal(access, "OK"))
+            say(visit, strstr(record_text(visit->gpu, F_NAME), "GeForce") ? LEVEL_INFO : LEVEL_WARN,
+                "see pcie.acs, pcie.iommu and driver.fabric",
+                "it has NVLinks to GPU %u, and may not reach its memory (%s)", sibling->index, access);
+        linked++;
+    }
+    if (linked)
+        pass(visit, "it can reach the memory of its %zu linked peers", linked);
+}

@@ -1,0 +1,171 @@
+#include <errno.h>
+
+#include <limits.h>
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/tar.h"
+#include "base/text.h"
+#include "doctor/checks.h"
+#include "format/json.h"
+#include "health/sensors.h"
+#include "sources/pci/pci.h"
+
+#define TOP "anysmi-doctor"
+
+enum {
+    LARGEST_FILE = 1 << 18,
+    MOST_LINKS = 16
+};
+
+/* All that the checks and `topo` read. Nothing here names a user or a process. */
+static const char *const OF_MACHINE_FILES[] = {
+    "/sys/bus/pci/devices/*/"
+    "{vendor,device,class,subsystem_vendor,subsystem_device,revision,numa_node,local_cpulist,resource,driver,physfn,"
+    "power/runtime_status}",
+    "/sys/bus/pci/drivers/nvidia-nvswitch/*:*",
+    "/sys/class/infiniband/*/{device,board_id,fw_ver,ports/*/{state,rate,link_layer,counters/"
+    "{link_downed,link_error_recovery,symbol_error,port_rcv_errors}}}",
+    "/sys/class/kfd/kfd/topology/nodes/*/{properties,io_links/*/properties}",
+    "/sys/{firmware/{efi,acpi,memmap,devicetree},hypervisor/type,module/{nvidia/version,nvidia_peermem,nv_peer_mem}}",
+    "/sys/devices/system/node/node*/cpulist",
+    "/{proc/{cpuinfo,iomem,1/comm},.dockerenv,etc/anysmi/doctor.yaml}",
+    CUDA_FOLDERS "/{version.json,version.txt,compat}",
+};
+
+static const char OF_WAY_FILES[] =
+    "/{config,{current,max}_link_{speed,width},aer_dev_*,resource?_resize,link/l1_aspm,iommu_group/type}";
+
+struct saver {
+    gzFile archive;
+    const char *root;
+    json_t *saved; /* paths */
+    char buffer[LARGEST_FILE];
+};
+
+/* A folder goes in without its content, and only once. */
+static void add(struct saver *saver, enum tar_kind kind, const char *path, const char *content, size_t size)
+{
+    AUTO_FREE char *name = text_format(TOP "/root%s", path);
+    if (!json_object_get(saver->saved, name))
+        tar_add(saver->archive, kind, name, content, size);
+    json_object_set_new_nocheck(saver->saved, name, json_true());
+}
+
+/* Links are made relative, so that they stay within the archive. */
+static void add_link(struct saver *saver, const char *path, const char *target)
+{
+    char relative[2 * PATH_MAX] = "";
+    for (const char *slash = path; *target == '/' && (slash = strchr(slash + 1, '/'));)
+        text_append(relative, sizeof relative, "", "../");
+    text_append(relative, sizeof relative, "", "%s", target + (*target == '/'));
+    add(saver, TAR_LINK, path, relative, strlen(relative));
+}
+
+/* Adds the file or folder, and every folder and link on the way to it. */
+static void add_path(struct saver *saver, const char *whole)
+{
+    char done[PATH_MAX] = "";
+    AUTO_FREE char *pending = text_copy(whole + strlen(saver->root));
+    char *rest = pending;
+    int links = 0;
+    for (const char *part; links < MOST_LINKS && (part = text_next(&rest, "/"));) {
+        char target[PATH_MAX];
+        if (text_equal(part, "..") && *done)
+            *strrchr(done, '/') = '\0';
+        if (!*part || text_is_one_of(part, ".|.."))
+            continue;
+        text_append(done, sizeof done, "", "/%s", part);
+        if (file_read_link(target, sizeof target, "%s%s", saver->root, done)) {
+            const char *inside = text_starts_with(target, saver->root) ? target + strlen(saver->root) : target;
+            add_link(saver, done, inside);
+            *(*inside == '/' ? done : strrchr(done, '/')) = '\0';
+            char *longer = text_format("%s/%s", inside, rest ? rest : "");
+            free(pending);
+            rest = pending = longer;
+            links++;
+        } else if (file_exists("%s%s/.", saver->root, done)) {
+            add(saver, TAR_FOLDER, done, "", 0);
+        } else {
+            ssize_t size = file_read(saver->buffer, sizeof saver->buffer, "%s%s", saver->root, done);
+            if (size >= 0)
+                add(saver, TAR_FILE, done, saver->buffer, (size_t)size);
+            return;
+        }
+    }
+}
+
+static void add_matches(struct saver *saver, const char *folder, const char *pattern)
+{
+    AUTO_PATHS glob_t paths = paths_matching(folder, pattern);
+    FOR_EACH_PATH (path, &paths)
+        add_path(saver, *path);
+}
+
+static void add_on_way(struct saver *saver, const char *address)
+{
+    AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", saver->root, address);
+    if (*address && !pci_is_asleep(saver->root, address))
+        add_matches(saver, folder, OF_WAY_FILES);
+}
+
+/* A GPU's own sensors may block, and the snapshot has them. */
+static void add_sensors(struct saver *saver)
+{
+    AUTO_PATHS glob_t folders = paths_matching(saver->root, "/sys/class/hwmon/*");
+    FOR_EACH_PATH (folder, &folders) {
+        char name[64];
+        file_read(name, sizeof name, "%s/name", *folder);
+        if (is_host_chip(text_trim(name)))
+            add_matches(saver, *folder, "/{name,device,temp?_{input,label,max}}");
+    }
+}
+
+/* These two are kept in part: the driver's banner names who built it, and other processes are the users' business. */
+static void add_services(struct saver *saver)
+{
+    AUTO_PATHS glob_t files = paths_matching(saver->root, "/proc/[0-9]*/comm");
+    FOR_EACH_PATH (file, &files) {
+        file_read(saver->buffer, sizeof saver->buffer, "%s", *file);
+        if (text_is_one_of(text_trim(saver->buffer), FABRIC_MANAGER "|" IMEX))
+            add_path(saver, *file);
+    }
+    if (file_read(saver->buffer, sizeof saver->buffer, "%s/proc/driver/nvidia/version", saver->root) > 0)
+        add(saver, TAR_FILE, "/proc/driver/nvidia/version", saver->buffer, strcspn(saver->buffer, "(\n"));
+}
+
+static void add_snapshot(struct saver *saver, const struct exam *exam)
+{
+    struct request request = exam->request;
+    FOR_EACH_FIELD (id, KIND_PROCESS)
+        request_remove(&request, id);
+    request_add_list(&request, FIELD_LIST(P_ID, P_TYPE, P_MEMORY));
+    request_add_kind(&request, KIND_WARNING);
+    AUTO_JSON json_t *snapshot = json_of_snapshot(&exam->machine, &request, (struct row_filter){0});
+    AUTO_FREE char *text = allocated(json_dumps(snapshot, JSON_INDENT(1)));
+    tar_add(saver->archive, TAR_FILE, TOP "/snapshot.json", text, strlen(text));
+}
+
+bool exam_save(const struct exam *exam, const char *path, struct error *error)
+{
+    AUTO_JSON json_t *saved = json_object();
+    AUTO_FREE struct saver *saver = allocate_zeroed(1, sizeof *saver);
+    saver->root = exam->root;
+    saver->saved = saved;
+    if (!(saver->archive = gzopen(path, "wbxe")))
+        return fail(error, EXIT_USAGE, "cannot make %s: %s", path, strerror(errno));
+    add_snapshot(saver, exam);
+    tar_add(saver->archive, TAR_FILE, TOP "/kmsg.txt", exam->excerpt, exam->excerpt_size);
+    add(saver, TAR_FOLDER, "", "", 0);
+    FOR_EACH (pattern, OF_MACHINE_FILES)
+        add_matches(saver, saver->root, *pattern);
+    for (size_t i = 0; i < exam->machine.count; i++) {
+        add_on_way(saver, record_text(&exam->machine.devices[i]->record, F_BUS_ID));
+        for (unsigned hop = 0; hop + 1 < exam->routes[i].count; hop++)
+            add_on_way(saver, exam->routes[i].hops[hop].text);
+    }
+    add_sensors(saver);
+    add_services(saver);
+    tar_end(saver->archive);
+    return gzclose(saver->archive) == Z_OK || fail(error, EXIT_OTHER, "cannot write %s: %s", path, strerror(errno));
+}

@@ -1,0 +1,118 @@
+#include "doctor/site.h"
+
+#include "base/document.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "doctor/doctor.h"
+
+struct number_key {
+    const char *key;
+    double usual, least, most;
+};
+
+static const struct number_key LIMITS[LIMIT_COUNT] = {
+    {"gpu_temperature", 90, 20, 120},    {"cpu_temperature", 85, 20, 125}, {"disk_temperature", 60, 20, 100},
+    {"corrected_errors", 50e6, 0, 1e15}, {"remapped_rows", 512, 0, 1e6},   {"retired_pages", 60, 0, 1e6},
+};
+
+static const struct number_key NUMBERS[EXPECTED_NUMBER_COUNT] = {
+    {"gpus", -1, 0, MAX_DEVICES}, {"nvlinks", -1, 0, 128},   {"power_limit", -1, 1, 1e4},
+    {"rdma_ports", -1, 0, 256},   {"rdma_rate", -1, 1, 1e5},
+};
+
+static const char *const TEXTS[EXPECTED_TEXT_COUNT] = {"model", "vbios", "driver", "addresses"};
+
+static bool load_number(struct yaml_item item, const struct number_key *key, double *number)
+{
+    const char *text = NULL;
+    *number = key->usual;
+    return yaml_text(item, &text) &&
+           (!text || (text_to_number(text, number) && *number >= key->least && *number <= key->most) ||
+            yaml_fail(item, "it takes a number from %.0f to %.0f, without a unit", key->least, key->most));
+}
+
+/* Each of these checks one member of a list, and may respell it. */
+typedef bool member_reader(struct yaml_item item, char *text, size_t size);
+
+static bool read_check(struct yaml_item item, char *text, size_t size)
+{
+    struct error error;
+    (void)size;
+    return check_name_is_known(text, &error) || yaml_fail(item, "%s", error.message) ||
+           advise(item.file->error, "%s", error.remedy);
+}
+
+static bool read_address(struct yaml_item item, char *text, size_t size)
+{
+    struct bus_id address;
+    if (!bus_id_parse(text, &address))
+        return yaml_fail(item, "\"%.60s\" is no PCI address such as 0000:3b:00.0", text);
+    snprintf(text, size, "%s", bus_id_kernel_form(address).text);
+    return true;
+}
+
+static bool load_list(struct yaml_item list, member_reader *read, char **joined)
+{
+    for (size_t i = 0; i < yaml_count(list, YAML_SEQUENCE_NODE); i++) {
+        struct yaml_item item = yaml_member(list, YAML_SEQUENCE_NODE, i);
+        const char *text = "";
+        char copy[200];
+        if (!yaml_text(item, &text))
+            return false;
+        snprintf(copy, sizeof copy, "%s", text);
+        if (read && !read(item, copy, sizeof copy))
+            return false;
+        AUTO_FREE char *before = *joined;
+        *joined = text_format("%s%s%s", before ? before : "", before ? "|" : "", text_trim(copy));
+    }
+    return true;
+}
+
+/* The mapping has the keys of the numbers, and then those of the texts if there is a place for them. */
+static bool load_mapping(struct yaml_item mapping, const struct number_key *of_numbers, size_t count, double *numbers,
+                         char **texts)
+{
+    const char *keys[LIMIT_COUNT + EXPECTED_NUMBER_COUNT + EXPECTED_TEXT_COUNT] = {0};
+    struct yaml_item items[COUNT_OF(keys)];
+    size_t all = count + (texts ? EXPECTED_TEXT_COUNT : 0);
+    for (size_t i = 0; i < all; i++)
+        keys[i] = i < count ? of_numbers[i].key : TEXTS[i - count];
+    bool is_good = yaml_split(mapping, keys, items);
+    for (size_t i = 0; is_good && i < all; i++)
+        is_good = i < count
+                      ? load_number(items[i], &of_numbers[i], &numbers[i])
+                      : load_list(items[i], i - count == EXPECTED_ADDRESSES ? read_address : NULL, &texts[i - count]);
+    return is_good;
+}
+
+bool site_load(struct site *site, const char *path, const char *root, struct error *error)
+{
+    static const char *const KEYS[] = {"limits", "expect", "silence", NULL};
+    AUTO_FREE char *usual = text_format("%s" DEFAULT_SITE, root);
+    const char *named = path ? path : getenv("ANYSMI_SITE");
+    struct yaml_file file = {named && *named ? named : usual, .error = error};
+    struct error cause;
+    AUTO_FREE char *text =
+        file.name != usual || file_exists("%s", usual) ? document_read(file.name, 1, &cause) : text_copy("");
+    *site = (struct site){0};
+    if (!text)
+        return fail(error, EXIT_USAGE, "cannot read %s: %s", file.name, cause.message) ||
+               advise(error, "%s", cause.remedy);
+
+    struct yaml_item top;
+    struct yaml_item items[COUNT_OF(KEYS)];
+    bool is_good = yaml_file_parse(&file, text, &top) && yaml_split(top, KEYS, items) &&
+                   load_mapping(items[0], LIMITS, LIMIT_COUNT, site->limits, NULL) &&
+                   load_mapping(items[1], NUMBERS, EXPECTED_NUMBER_COUNT, site->numbers, site->texts) &&
+                   load_list(items[2], read_check, &site->silenced);
+    yaml_file_free(&file);
+    return is_good;
+}
+
+void site_free(struct site *site)
+{
+    FOR_EACH (text, site->texts)
+        free(*text);
+    free(site->silenced);
+}
