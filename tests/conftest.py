@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from clinic import Clinic
 from hypothesis import HealthCheck, settings
 from loaded import CudaMachine, PoclMachine
 from machine import Machine
@@ -46,3 +47,8 @@ def server(tmp_path):
 @pytest.fixture
 def recording(tmp_path):
     return Recording(tmp_path)
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    return Clinic(tmp_path)

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "doctor/checks.h"
-#include "model/vendor.h"
+#include "sources/pci/pci.h"
 
 static size_t count_answering(const struct exam *exam, const char *vendor)
 {
@@ -81,8 +81,9 @@ void check_count(const struct visit *visit)
     else if (!exam->machine.count && expected)
         say(visit, exam->options.may_lack_gpus ? LEVEL_INFO : LEVEL_UNKNOWN,
             "if there should be one, check its seat and its power", "no GPU shows, to a driver or on the PCI bus");
-    if (needs_root(visit))
-        pass(visit, "GPUs: %zu, and the PCI bus has no other", count);
+    if (exam->machine.count && needs_root(visit) && !file_exists(PCI_DEVICES, exam->root))
+        say(visit, LEVEL_UNKNOWN, NULL, "the PCI bus does not show, so a GPU that no driver lists would be missed");
+    pass(visit, "GPUs: %zu, and the PCI bus has no other", count);
 }
 
 static void read_module_version(const char *root, char *version, size_t size)

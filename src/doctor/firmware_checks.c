@@ -2,8 +2,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "doctor/checks.h"
+#include "model/architecture.h"
 #include "sources/pci/config.h"
 #include "sources/pci/pci.h"
+
+#define REMEDY_REBAR "in the BIOS, turn \"Re-Size BAR Support\" and \"Above 4G Decoding\" on and \"CSM\" off"
 
 static bool read_bars(const struct exam *exam, const struct device *device, struct pci_bar *bars)
 {
@@ -60,8 +63,13 @@ void check_rebar(const struct visit *visit)
     if (offered < 0)
         say_config_is_hidden(visit);
     else if (offered > size)
-        say(visit, LEVEL_INFO, "in the BIOS, turn \"Re-Size BAR Support\" and \"Above 4G Decoding\" on and \"CSM\" off",
-            "its BAR has %.0f MiB, and it offers %.0f", size / 0x1p20, offered / 0x1p20);
+        say(visit, LEVEL_INFO, REMEDY_REBAR, "its BAR has %.0f MiB, and it offers %.0f", size / 0x1p20,
+            offered / 0x1p20);
+    else if (!offered && memory &&
+             (!is_made_by(visit->gpu, VENDOR_NVIDIA) || architecture_of(visit->gpu) >= ARCHITECTURE_AMPERE ||
+              !record_has(visit->gpu, F_ARCHITECTURE)))
+        say(visit, LEVEL_INFO, REMEDY_REBAR "; the card may need a newer VBIOS",
+            "its BAR has %.0f MiB, for %.0f of memory", size / 0x1p20, memory / 0x1p20);
     pass(visit, "its BAR of %.0f MiB is the largest that it offers", size / 0x1p20);
 }
 

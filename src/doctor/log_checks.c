@@ -182,6 +182,16 @@ static void describe(char *text, size_t size, const char *before, const struct s
         text_append(text, size, " ", "(%s)", details);
 }
 
+static bool is_repetition(const struct symptom *symptom)
+{
+    const struct meaning *meaning = &symptom->sign->meaning;
+    for (const struct symptom *before = symptom->lead; before < symptom; before++)
+        if (before->lead == symptom->lead && text_equal(before->sign->meaning.words, meaning->words) &&
+            !meaning->cause && (!meaning->code || before->sign->meaning.code == meaning->code))
+            return true;
+    return false;
+}
+
 static void report_incident(const struct visit *visit, const struct symptoms *symptoms, const struct symptom *lead)
 {
     const struct sign *sign = lead->sign;
@@ -195,7 +205,8 @@ static void report_incident(const struct visit *visit, const struct symptoms *sy
         finding->address = bus_id_kernel_form(sign->address);
     size_t told = 0;
     FOR_EACH_OWN (symptom, symptoms) {
-        if (symptom->lead != lead)
+        if (symptom->lead != lead || is_repetition(symptom))
+
             continue;
         describe(finding->message, sizeof finding->message, told == 0 ? "" : told == 1 ? "; also " : "; ", symptom);
         text_append(finding->message, sizeof finding->message, "", "%s", told++ ? "" : lead->caveat);
@@ -232,8 +243,10 @@ void check_history(const struct visit *visit)
             report_incident(visit, &symptoms, symptom);
     free(symptoms.items);
     if (*visit->exam->log.gap_in_history)
-        say(visit, LEVEL_UNKNOWN, "run this as root; the journal outlasts a boot only with Storage=persistent", "%s",
-            visit->exam->log.gap_in_history);
+        say(visit, LEVEL_UNKNOWN,
+            visit->exam->options.since ? "run this as root; the journal outlasts a boot only with Storage=persistent"
+                                       : "put the oldest lines first, or give only this boot's",
+            "%s", visit->exam->log.gap_in_history);
     if (visit->exam->options.since)
         pass(visit, "earlier boots in that time show no trouble with a GPU");
 }

@@ -42,7 +42,7 @@ void check_row_remap(const struct visit *visit)
 {
     const struct record *gpu = visit->gpu;
     double uncorrected = record_number(gpu, F_REMAPPED_UNCORRECTED);
-    if (!(has_rows(gpu) ? needs : may_have)(visit, F_REMAPPED_FAILURE))
+    if (!(has_rows(gpu) && record_flag(gpu, F_ECC) ? needs : may_have)(visit, F_REMAPPED_FAILURE))
         return;
     if (record_flag(gpu, F_REMAPPED_FAILURE))
         say(visit, LEVEL_FAIL, REMEDY_REPLACE, "a bad memory row could not be replaced");

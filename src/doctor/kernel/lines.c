@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "doctor/kernel/boots.h"
 
 enum {
     CHUNK = 64 * 1024
@@ -33,23 +34,6 @@ static void feed(struct line_reader *reader, const char *bytes, size_t count)
         else if (*bytes && reader->length < LONGEST_LINE)
             reader->line[reader->length++] = *bytes;
     }
-}
-
-double uptime_of_line(const char *line)
-{
-    const char *digits = "0123456789";
-    const char *field = line;
-    for (int i = 0; i < 2 && field; i++)
-        field = strspn(field, digits) && field[strspn(field, digits)] == ',' ? field + strspn(field, digits) + 1 : NULL;
-    if (field)
-        return (double)strtoull(field, NULL, 10) / 1e6;
-    for (const char *open = line; (open = strchr(open, '[')); open++) {
-        const char *whole = open + 1 + strspn(open + 1, " ");
-        const char *point = whole + strspn(whole, digits);
-        if (point > whole && *point == '.' && strspn(point + 1, digits) == 6 && point[7] == ']')
-            return (double)strtoull(whole, NULL, 10) + (double)strtoul(point + 1, NULL, 10) / 1e6;
-    }
-    return -1;
 }
 
 bool lines_of_file(struct line_reader *reader, const char *path, struct error *error)

@@ -9,8 +9,6 @@ enum {
     LONGEST_LINE = 1024 /* the rest is dropped */
 };
 
-#define BOOT_MARK "-- Reboot --"
-
 struct line_reader {
     void (*take)(char *line, void *context);
     void *context;
@@ -24,9 +22,6 @@ bool lines_of_file(struct line_reader *reader, const char *path, struct error *e
 /* The journal stands in for what the ring has lost, or does not show to this user. */
 bool lines_of_this_boot(struct line_reader *reader, const char *root, double timeout, struct error *error);
 
-/* Ends with BOOT_MARK. */
+/* Ends with the mark of a new boot. */
 bool lines_of_earlier_boots(struct line_reader *reader, const char *root, double since, double timeout,
                             struct error *error);
-
-/* Seconds since the boot, or -1 if the line does not say. */
-double uptime_of_line(const char *line);

@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "doctor/kernel/lines.h"
+
 #include "model/vendor.h"
 
 enum {
@@ -92,19 +92,9 @@ static void begin_boot(struct kernel_log *log)
         }
     }
     log->has_root_windows = log->has_high_window = false;
-    log->latest_uptime = 0;
-}
-
-/* Excerpts seldom have the kernel's first line. There the clock goes back, to early on or to the driver's start. */
-static bool is_new_boot(const struct kernel_log *log, const char *line)
-{
-    const double disorder = 30;
-    const double early = 120;
-    double uptime = log->place.uptime;
-    const char *banner = uptime < 1 ? strstr(line, "Linux version ") : NULL;
-    return text_starts_with(line, "-- Boot ") || text_starts_with(line, BOOT_MARK) ||
-           (banner && (uptime >= 0 || banner == line || *line == '[' || strstr(line, "kernel: Linux version"))) ||
-           (uptime >= 0 && uptime < log->latest_uptime - disorder && (uptime < early || strstr(line, "NVRM: loading")));
+    if (log->boots.is_disordered)
+        snprintf(log->gap_in_history, sizeof log->gap_in_history,
+                 "the log's boots are out of order, so the last one may not be this boot");
 }
 
 /* Leaves out the names of processes, each of which runs to its end mark or to the end of the line. */
@@ -253,11 +243,11 @@ void kernel_log_take(char *line, void *context)
 {
     struct kernel_log *log = context;
     log->place = (struct log_place){log->place.line + 1, uptime_of_line(line)};
-    if (is_new_boot(log, line)) {
+    if (is_new_boot(&log->boots, line, log->place.uptime)) {
         begin_boot(log);
         save_line(log, (char[]){BOOT_MARK});
     }
-    log->latest_uptime = log->place.uptime < 0 ? log->latest_uptime : log->place.uptime;
+
     log->has_kernel_lines = log->has_kernel_lines || log->place.uptime >= 0 || strstr(line, "kernel: ") ||
                             strstr(line, "NVRM: ") || strstr(line, " 0000:") ||
                             (*line == '[' && strlen(line) > 26 && strchr(line + 20, ']'));

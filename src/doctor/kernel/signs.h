@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "doctor/kernel/boots.h"
 #include "doctor/kernel/meanings.h"
 
 /* In a saved log, before the reason why the original was not whole. */
@@ -35,7 +36,7 @@ struct kernel_log {
     FILE *excerpt;                      /* unless NULL, it gets the lines that count, without the names of processes */
 
     struct log_place place;
-    double latest_uptime;
+    struct boots boots;
     bool is_firmware_error_corrected;
     size_t noted_lines; /* of the excerpt, besides those of signs */
 };

@@ -1,0 +1,70 @@
+#include "doctor/kernel/boots.h"
+
+#include <time.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+double uptime_of_line(const char *line)
+{
+    const char *digits = "0123456789";
+    const char *field = line;
+    for (int i = 0; i < 2 && field; i++)
+        field = strspn(field, digits) && field[strspn(field, digits)] == ',' ? field + strspn(field, digits) + 1 : NULL;
+    if (field)
+        return (double)strtoull(field, NULL, 10) / 1e6;
+    for (const char *open = line; (open = strchr(open, '[')); open++) {
+        const char *whole = open + 1 + strspn(open + 1, " ");
+        const char *point = whole + strspn(whole, digits);
+        if (point > whole && *point == '.' && strspn(point + 1, digits) == 6 && point[7] == ']')
+            return (double)strtoull(whole, NULL, 10) + (double)strtoul(point + 1, NULL, 10) / 1e6;
+    }
+    return -1;
+}
+
+/* Or 0. A line from grep starts with its file's name. Without a year, January follows December. */
+static time_t date_of(const char *line)
+{
+    static const char *const FORMS[] = {"%Y-%m-%dT%T", "%b %d %T"};
+    const char *start = *line == '/' && strchr(line, ':') ? strchr(line, ':') + 1 : line;
+    FOR_EACH (form, FORMS) {
+        struct tm parts = {.tm_year = 72};
+        if (strptime(start, *form, &parts))
+            return timegm(&parts);
+    }
+    return 0;
+}
+
+static bool is_earlier(const char *line, const char *before)
+{
+    const time_t clock_error = 600;
+    const time_t most = (time_t)300 * 86400;
+    time_t step = date_of(line) && date_of(before) ? date_of(before) - date_of(line) : 0;
+    return step > clock_error && step < most;
+}
+
+static bool is_mark(const char *line, double uptime)
+{
+    const char *banner = uptime < 1 ? strstr(line, "Linux version ") : NULL;
+    return text_starts_with(line, "-- Boot ") || text_starts_with(line, BOOT_MARK) ||
+           (banner && (uptime >= 0 || banner == line || *line == '[' || strstr(line, "kernel: Linux version")));
+}
+
+/*
+ * Without marks, the kernel's clock goes back to early on or to the driver's start. A syslog may lack that clock too,
+ * and then the driver's start is all that there is.
+ */
+bool is_new_boot(struct boots *boots, const char *line, double uptime)
+{
+    const double disorder = 30;
+    const double early = 120;
+    bool has_mark = is_mark(line, uptime);
+    bool is_new = has_mark ||
+                  (uptime >= 0 ? uptime < boots->uptime - disorder && (uptime < early || strstr(line, "NVRM: loading"))
+                               : !boots->has_marks && *line != '[' && strstr(line, "kernel: NVRM: loading"));
+    boots->has_marks |= has_mark;
+    boots->is_disordered |= is_new && is_earlier(line, boots->start);
+    boots->uptime = uptime >= 0 || is_new ? uptime : boots->uptime;
+    *(char *)mempcpy(boots->start, line, strnlen(line, sizeof boots->start - 1)) = '\0';
+    return is_new;
+}

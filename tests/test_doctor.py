@@ -1,0 +1,141 @@
+"""The doctor as a command: its text, its options, the site's file, and machines that someone sent."""
+
+import subprocess
+
+import pytest
+from clinic import config
+from server import busy
+
+GPU = "3b:00.0"
+
+
+def test_a_sound_machine_takes_one_line(clinic):
+    assert clinic.out("doctor").startswith("Verdict: ok (")
+    assert clinic.out("doctor").count("\n") == 1
+    assert "ok       gpu.ecc  GPUs 0-7\n" in clinic.out("doctor", "-v")
+
+
+def test_the_worst_comes_first_with_evidence_and_remedy(clinic):
+    clinic.rules("* DeviceGetPersistenceMode = 0", "3 DeviceGetRemappedRows = 0; 9; 0; 1")
+    result = clinic.device("b0:00.0", config=config(acs=0xC)).run("doctor")
+    assert result.status == 2
+    assert [line for line in result.out.splitlines() if line[:1].islower()] == [
+        "fail     gpu.row-remap  GPU 3 at 0000:3b:00.0",
+        "warn     pcie.acs  GPU 0 at 0000:0b:00.0",
+        "info     driver.persistence  GPUs 0-7",
+    ]
+    assert '         -> turn "ACS" off in the BIOS' in result.out
+    assert "\nVerdict: fail (1 fail, 1 warn, 8 info, " in result.out
+
+
+def test_a_hung_gpu_fails_and_the_others_are_examined(clinic):
+    clinic.rules("3 DeviceGetTemperature* = hang", "5 DeviceGetRemappedRows = 0; 1; 1; 0")
+    remarks = clinic.doctor("--timeout", 1).remarks
+    assert {each for each in remarks if each[1] != "unknown"} == {
+        ("gpu.lost", "fail", GPU),
+        ("gpu.row-remap", "warn", "5b:00.0"),
+    }
+    assert ("gpu.ecc", "unknown", GPU) in remarks
+
+
+def test_a_hung_driver_fails(clinic):
+    diagnosis = clinic.rules("- Init_v2 = hang").doctor("--timeout", 0.5)
+    assert ("driver.answers", "fail", None) in diagnosis.remarks
+
+
+def test_without_any_gpu_nothing_is_known(machine):
+    result = machine.without_nvidia().run("doctor")
+    assert (result.status, "no GPU shows" in result.out) == (3, True)
+
+
+def test_a_devices_text_stays_text(clinic):
+    result = clinic.nic(1, fw_ver="\033[2J28").run("doctor")
+    assert (result.status, "\033" in result.out) == (1, False)
+
+
+def test_a_silenced_check_is_a_note(clinic):
+    diagnosis = clinic.device(GPU, current_link_width=8).site("\ufeffSilence:\r\n  - PCIe\r\n").doctor()
+    assert (diagnosis.exit, diagnosis.remarks) == (0, [("pcie.width", "info", GPU)])
+    assert diagnosis.above()[0]["message"].endswith("(warn, silenced by the site)")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("limits:\n  gpu_temperatur: 80\n", ":2: gpu_temperatur: unknown key; did you mean gpu_temperature?"),
+        ("\nlimits:\n  cpu_temperature: 80 C\n", ":3: cpu_temperature: it takes a number from 20 to 125"),
+        ("silence:\n- pcie\n- pcie.wdth\n", ':3: silence: no check or group is called "pcie.wdth"; did you mean'),
+        ("expect:\n  addresses: [3b]\n", ':2: addresses: "3b" is no PCI address'),
+        ("expect:\n\tgpus: 8\n", ":2: "),
+        ("expect: 8\n", ":1: expect: lines of the form"),
+    ],
+)
+def test_a_mistake_in_the_sites_file_names_its_line(clinic, text, words):
+    assert "doctor.yaml" + words in clinic.site(text).refusal("doctor", status=3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--only gpu,kernel_log", "did you mean kernel-log?"),
+        ("--only ,", "no check or group"),
+        ("--since never", "--since takes"),
+        ("--site nowhere", "cannot read nowhere"),
+        ("--from nowhere", "nowhere"),
+        ("--save x --only gpu", "leave out --only"),
+    ],
+)
+def test_bad_usage_is_unknown(clinic, arguments, words):
+    assert words in clinic.refusal("doctor", *arguments.split(), status=3)
+
+
+def test_a_saved_report_is_not_mixed_with_this_machine(clinic):
+    (clinic.folder / "report").write_text(clinic.smi("-q"))
+    clinic.log("NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus.")
+    diagnosis = clinic.doctor("--from", "report", env={"ANYSMI_SYSROOT": ""})
+    assert diagnosis.exit == 3
+    assert {"kernel-log.xid", "pcie.acs", "link.nvlink"} <= {each["check"] for each in diagnosis.above("info")}
+
+
+def resent(clinic):
+    """The findings on the machine, those from its archive, and all the archive's bytes."""
+    live = clinic.doctor("--save", "sent.tar.gz")
+    subprocess.run(["tar", "-xzf", "sent.tar.gz"], cwd=clinic.folder, check=True)
+    clinic.root.rename(clinic.folder / "gone")
+    clinic.without_nvidia()
+    top = clinic.folder / "anysmi-doctor"
+    sent = clinic.doctor("--from", top / "snapshot.json", "--sysroot", top / "root", "--kmsg", top / "kmsg.txt")
+    return live, sent, subprocess.check_output(["gzip", "-dc", "sent.tar.gz"], cwd=clinic.folder)
+
+
+def test_an_archive_gives_the_same_diagnosis_and_names_nobody(clinic):
+    clinic.rules(
+        "- DeviceGetCount_v2 = 7", "5 DeviceGetRemappedRows = 0; 1; 1; 0", busy(1), "2 DeviceGetNvLinkState:1 = 0"
+    )
+    clinic.add_process(4100, b"python3\0--token=secret\0")
+    clinic.write("proc/4100/comm", "secret\n")
+    clinic.write("proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX Kernel Module  580.95.05  (secret@host)\n")
+    clinic.device("b0:00.0", config=config(acs=0xC)).port(1, state="2: INIT").sensor(0, "coretemp", 88, "Package id 0")
+    clinic.toolkit("cuda-14.0", "14.0").site("expect: {gpus: 9}")
+    clinic.log(
+        "NVRM: Xid (PCI:0000:3b:00): 94, pid=4100, name=secret, Contained: SM (0x1). RST: Yes",
+        "amdgpu 0000:d0:00.0: amdgpu: [gfxhub] page fault (src_id:0, for process secret pid 5 thread secret pid 6)",
+        "audit: user=secret",
+    )
+    live, sent, content = resent(clinic)
+    assert len(live.above("unknown")) == 9
+    assert sent.remarks == live.remarks
+    assert b"secret" not in content
+    assert b"python3" not in content
+
+
+@pytest.mark.parametrize("rule", ["- Init_v2 = !18", "3 Device* = !15"])
+def test_an_archive_of_a_broken_driver_and_an_unread_log(clinic, rule):
+    live, sent, _ = resent(clinic.rules(rule).remove("dev/kmsg"))
+    assert (sent.exit, sent.remarks) == (2, live.remarks)
+
+
+def test_an_archive_overwrites_nothing(clinic):
+    (clinic.folder / "old").write_text("old")
+    result = clinic.run("doctor", "--save", "old")
+    assert (result.status, "File exists" in result.err, (clinic.folder / "old").read_text()) == (3, True, "old")

@@ -1,0 +1,153 @@
+"""The kernel's log: its sources and forms, its boots, and how lines become incidents."""
+
+import gzip
+
+import pytest
+from clinic import BOOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+GPU = "3b:00.0"
+FALL = "NVRM: Xid (PCI:0000:3b:00): 79, pid=9, name=secret-job, GPU has fallen off the bus."
+LOAD = "NVRM: loading NVIDIA UNIX x86_64 Kernel Module  580.95.05"
+FAILS = [("kernel-log.xid", "fail", GPU)]
+WAS = [("kernel-log.history", "info", GPU)]
+
+
+def of_file(clinic, content):
+    (clinic.folder / "log").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return clinic.doctor("--only", "kernel-log", "--kmsg", "log")
+
+
+def journal(clinic, this_boot="", earlier=""):
+    (clinic.folder / "this").write_text(this_boot)
+    (clinic.folder / "earlier").write_text(earlier)
+    tool = clinic.bin / "journalctl"
+    tool.write_text(
+        f'#!/bin/sh\ncd {clinic.folder}\ncase "$*" in *--boot*) /bin/cat this;; *--since=@*) /bin/cat earlier;; esac\n'
+    )
+    tool.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        FALL,
+        f"4,77,9000000,-;{FALL}\n SUBSYSTEM=pci\n",
+        f"[    9.000000] [ T1946] {FALL}\r\n",
+        f"\ufeff[Sun Feb 23 16:24:18 2025] {FALL}\n[Sun Feb 23 16:25:18 2025] {LOAD}\n",
+        f"2025-07-06T21:45:45.304276-04:00 host kernel: {FALL}\n",
+        f"\0\0\0Jul 07 18:36:09 host kernel: {FALL.replace('3b', '3B')}\n",
+        f"\033[32m[    9.000000] \033[0m\033[31m{FALL}\033[0m\n",
+        "x" * 100000 + f"\n{FALL}\n",
+        f"{FALL}\r\n".encode("utf-16"),
+        gzip.compress(FALL.encode()),
+    ],
+    ids=range(10),
+)
+def test_forms_of_a_saved_log(clinic, content):
+    assert of_file(clinic, content).remarks == FAILS
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["", "dmesg: read kernel buffer failed: Operation not permitted\n", gzip.compress(BOOT.encode())[:-9]],
+    ids=range(3),
+)
+def test_what_is_no_whole_log_is_unknown(clinic, content):
+    assert {each["level"] for each in of_file(clinic, content).findings} == {"unknown"}
+
+
+@pytest.mark.parametrize(
+    ("content", "remarks"),
+    [
+        (f"[ 900.000000] {FALL}\n[    0.000000] Linux version 6.8\n", WAS),
+        (f"[ 900.000000] {FALL}\n[    4.000000] {LOAD}\n", WAS),
+        (f"[ 900.000000] {FALL}\n[  950.000000] {LOAD}\n", FAILS),
+        (f"Dec 31 23:00:00 h kernel: {FALL}\nJan  1 01:00:00 h kernel: {LOAD}\n", WAS),
+        (f"Jul 1 01:00:00 h kernel: Linux version 6\nJul 2 01:00:00 h kernel: {FALL}\nJul 3 01:00:00 h kernel: {LOAD}", FAILS),
+        (f"Jul  9 01:00:00 h kernel: {FALL}\nJul  2 01:00:00 h kernel: {LOAD}\n", [*WAS, ("kernel-log.history", "unknown", None)]),
+    ],
+)  # fmt: skip
+def test_only_the_last_boot_can_fail(clinic, content, remarks):
+    assert of_file(clinic, content).remarks == remarks
+
+
+def test_one_dead_gpu_is_one_incident(clinic):
+    clinic.log(
+        "pcieport 0000:b1:01.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer",
+        FALL,
+        "NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus.",
+        "nvidia-nvswitch1: SXid (PCI:0000:e0:00.0): 20034, Fatal, Link 48 LTSSM Fault Up",
+        "pcieport 0000:b3:01.0: PCIe Bus Error: severity=Uncorrected (Fatal), type=Transaction Layer",
+    )
+    diagnosis = clinic.doctor("--only", "kernel-log")
+    assert diagnosis.remarks == [*FAILS, ("kernel-log.aer", "fail", "b3:01.0")]
+    assert all(part in diagnosis.above()[0]["message"] for part in ("Xid 79", "SXid 20034", "0000:b1:01.0"))
+    clinic.site("silence: kernel-log.xid")
+    assert ("kernel-log.bus", "fail", GPU) in clinic.doctor("--only", "kernel-log").remarks
+
+
+def test_repeats_are_counted(clinic):
+    (finding,) = of_file(clinic, f"{FALL}\n" * 50000).above()
+    assert "(50000 lines)" in finding["message"]
+
+
+def test_a_flood_of_different_lines_hides_no_failure(clinic):
+    flood = "".join(f"NVRM: Xid (PCI:{domain:04x}:01:00): 13, x\n" for domain in range(1500))
+    remarks = of_file(clinic, flood + FALL).remarks
+    assert FAILS[0] in remarks
+    assert ("kernel-log.xid", "unknown", None) in remarks
+
+
+def test_the_journal_has_what_the_ring_has_lost(clinic):
+    clinic.write("dev/kmsg", f"4,5000,900000000,-;{FALL}\n")
+    assert "first 900 s" in clinic.doctor("--only", "kernel-log.bus").findings[0]["message"]
+    early = FALL.replace("3b", "1b")
+    lines = [
+        "[    0.000000] h kernel: Linux version 6",
+        f"[   50.000000] h kernel: {early}",
+        f"[  900.000000] h kernel: {FALL}",
+    ]
+    journal(clinic, "\n".join(lines))
+    diagnosis = clinic.doctor("--only", "kernel-log")
+    assert diagnosis.remarks == [("kernel-log.xid", "fail", "1b:00.0"), *FAILS]
+    assert "lines" not in diagnosis.above()[1]["message"]
+    clinic.remove("dev/kmsg")
+    assert clinic.doctor("--only", "kernel-log").remarks == diagnosis.remarks
+
+
+def test_a_journal_that_hangs_is_unknown(clinic):
+    journal(clinic)
+    (clinic.bin / "journalctl").write_text("#!/bin/sh\nexec /bin/sleep 30\n")
+    assert clinic.remove("dev/kmsg").doctor("--only", "kernel-log.xid", "--timeout", 0.5).exit == 3
+
+
+@pytest.mark.parametrize(
+    ("earlier", "level"),
+    [
+        ("[    1.000000] h kernel: all is well\n", "ok"),
+        (f"[   50.000000] h kernel: {FALL}\n", "info"),
+        (f"[   50.000000] h kernel: {FALL}\n-- Boot 0a1b --\n[   70.000000] h kernel: {FALL}\n", "warn"),
+        ("-- No entries --\n", "unknown"),
+    ],
+)
+def test_earlier_boots_are_history(clinic, earlier, level):
+    journal(clinic, earlier=earlier)
+    findings = clinic.doctor("--only", "kernel-log", "--since", "7d").findings
+    assert [each["level"] for each in findings] == ["ok"] * 8 + [level]
+
+
+PIECES = st.sampled_from(
+    ["NVRM: ", "Xid (", "PCI:0000:3b:00", "): ", "79", "154", " ", "\n", "[", "1.000000]", "amdgpu", "GPU reset(", ") failed",
+     ": BAR ", "1", "failed to assign", ": assigned", "] type 00 class 0x", "root bus resource [mem", "API mismatch",
+     "module has the version ", "name=", "Linux version ", "SXid (", ", Fatal", "AER: ", " received", "Uncorrect", ",", ":"]
+)  # fmt: skip
+
+
+def test_any_mixture_of_log_words_gets_a_verdict(clinic):
+    @given(st.lists(PIECES, min_size=100, max_size=400))
+    def check(pieces):
+        assert of_file(clinic, "".join(pieces)).findings
+
+    check()
