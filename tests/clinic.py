@@ -72,6 +72,7 @@ class Clinic(Server):
         self.write("sys/firmware/efi/systab", "")
         self.write("sys/firmware/acpi/pm_profile", "")
         self.write("proc/1/comm", "systemd\n")
+        self.write("proc/2/comm", "nvidia-imex\n")
         self.log()
 
     def rules(self, *rules):

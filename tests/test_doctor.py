@@ -29,7 +29,7 @@ def test_the_worst_comes_first_with_evidence_and_remedy(clinic):
 
 
 def test_a_hung_gpu_fails_and_the_others_are_examined(clinic):
-    clinic.rules("3 DeviceGetTemperature* = hang", "5 DeviceGetRemappedRows = 0; 1; 1; 0")
+    clinic.rules("3 DeviceGetTemperature* = !hang", "5 DeviceGetRemappedRows = 0; 1; 1; 0")
     remarks = clinic.doctor("--timeout", 1).remarks
     assert {each for each in remarks if each[1] != "unknown"} == {
         ("gpu.lost", "fail", GPU),
@@ -39,7 +39,7 @@ def test_a_hung_gpu_fails_and_the_others_are_examined(clinic):
 
 
 def test_a_hung_driver_fails(clinic):
-    diagnosis = clinic.rules("- Init_v2 = hang").doctor("--timeout", 0.5)
+    diagnosis = clinic.rules("- Init_v2 = !hang").doctor("--timeout", 0.5)
     assert ("driver.answers", "fail", None) in diagnosis.remarks
 
 

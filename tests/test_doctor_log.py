@@ -65,10 +65,16 @@ def test_what_is_no_whole_log_is_unknown(clinic, content):
         (f"[ 900.000000] {FALL}\n[    4.000000] {LOAD}\n", WAS),
         (f"[ 900.000000] {FALL}\n[  950.000000] {LOAD}\n", FAILS),
         (f"Dec 31 23:00:00 h kernel: {FALL}\nJan  1 01:00:00 h kernel: {LOAD}\n", WAS),
-        (f"Jul 1 01:00:00 h kernel: Linux version 6\nJul 2 01:00:00 h kernel: {FALL}\nJul 3 01:00:00 h kernel: {LOAD}", FAILS),
-        (f"Jul  9 01:00:00 h kernel: {FALL}\nJul  2 01:00:00 h kernel: {LOAD}\n", [*WAS, ("kernel-log.history", "unknown", None)]),
+        (
+            f"Jul 1 01:00:00 h kernel: Linux version 6\nJul 2 01:00:00 h kernel: {FALL}\nJul 3 01:00:00 h kernel: {LOAD}",
+            FAILS,
+        ),
+        (
+            f"Jul  9 01:00:00 h kernel: {FALL}\nJul  2 01:00:00 h kernel: {LOAD}\n",
+            [*WAS, ("kernel-log.history", "unknown", None)],
+        ),
     ],
-)  # fmt: skip
+)
 def test_only_the_last_boot_can_fail(clinic, content, remarks):
     assert of_file(clinic, content).remarks == remarks
 
@@ -139,10 +145,39 @@ def test_earlier_boots_are_history(clinic, earlier, level):
 
 
 PIECES = st.sampled_from(
-    ["NVRM: ", "Xid (", "PCI:0000:3b:00", "): ", "79", "154", " ", "\n", "[", "1.000000]", "amdgpu", "GPU reset(", ") failed",
-     ": BAR ", "1", "failed to assign", ": assigned", "] type 00 class 0x", "root bus resource [mem", "API mismatch",
-     "module has the version ", "name=", "Linux version ", "SXid (", ", Fatal", "AER: ", " received", "Uncorrect", ",", ":"]
-)  # fmt: skip
+    [
+        "NVRM: ",
+        "Xid (",
+        "PCI:0000:3b:00",
+        "): ",
+        "79",
+        "154",
+        " ",
+        "\n",
+        "[",
+        "1.000000]",
+        "amdgpu",
+        "GPU reset(",
+        ") failed",
+        ": BAR ",
+        "1",
+        "failed to assign",
+        ": assigned",
+        "] type 00 class 0x",
+        "root bus resource [mem",
+        "API mismatch",
+        "module has the version ",
+        "name=",
+        "Linux version ",
+        "SXid (",
+        ", Fatal",
+        "AER: ",
+        " received",
+        "Uncorrect",
+        ",",
+        ":",
+    ]
+)
 
 
 def test_any_mixture_of_log_words_gets_a_verdict(clinic):

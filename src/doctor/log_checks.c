@@ -73,7 +73,7 @@ static struct symptom weigh(const struct exam *exam, const struct sign *sign)
         symptom.caveat = "; it is not known whether a GPU is behind this address";
     } else if (is_over && !sign->earlier_boots &&
                (symptom.gpu ? is_answering(symptom.gpu) : !sign->has_address && all_answer(exam))) {
-        symptom.level = LEVEL_INFO;
+        symptom.level = symptom.gpu && meaning->topic != TOPIC_BAR ? LEVEL_WARN : LEVEL_INFO;
         symptom.caveat = "; the driver has started since";
     } else if (meaning->topic == TOPIC_AER && meaning->level == LEVEL_WARN && sign->lines < few_lines) {
         symptom.level = LEVEL_INFO;
