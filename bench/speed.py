@@ -14,12 +14,11 @@ import tempfile
 import time
 from pathlib import Path
 
-import doctor
 import pacing
-
 import vendors
 from timing import Figure, difference, mib, milliseconds
 
+import doctor
 import history
 import stress
 import topology
@@ -89,7 +88,7 @@ def main(build: Path, shared: Path) -> int:
         figures += [extra_time(str(link), Path(scratch), env), memory(str(link), env)]
         figures += vendors.figures(link, shared, env)
         figures += topology.figures(str(build.resolve() / "anysmi"), shared, Path(scratch))
-                figures += doctor.figures(str(build.resolve() / "anysmi"), shared, Path(scratch), env)
+        figures += doctor.figures(str(build.resolve() / "anysmi"), shared, Path(scratch), env)
         figures += history.figures(build.resolve(), Path(scratch), env)
     for module in stress, pacing:
         figures += module.figures(str(build.resolve() / "anysmi"))

@@ -78,7 +78,7 @@ class Server(Machine):
         )
 
     def make_real_nodes(self):
-        """The cards have numbers that Linux keeps for local use, so that opening one gives ENXIO unless it is denied."""
+        """The cards have numbers that Linux keeps for local use, so opening one gives ENXIO unless it is denied."""
         need_root()
         for path in (self.root / "dev").iterdir():
             path.unlink()

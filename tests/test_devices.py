@@ -61,7 +61,10 @@ def test_what_is_for_a_shell_is_quoted(machine):
         f"echo {shlex.quote(odd)}, One, 1000, 30, 1000, 0, 0, 5", first_device=f"/dev/{odd}0"
     )
     add_nodes(machine, f"{odd}0")
-    script = f"{machine.out('devices', '--format', 'env')}printf '%s\\n' \"$ANYSMI_VISIBLE_DEVICES\" {machine.out('devices', '--format', 'docker')}"
+    script = (
+        f"{machine.out('devices', '--format', 'env')}"
+        f"printf '%s\\n' \"$ANYSMI_VISIBLE_DEVICES\" {machine.out('devices', '--format', 'docker')}"
+    )
     assert (
         subprocess.check_output(["sh", "-c", script], cwd=machine.folder, text=True)
         == f"{odd}\n--device\n/dev/{odd}0\n"
@@ -114,7 +117,8 @@ def with_its_nodes(server, script, *arguments, **env):
     setup = f"""
         mkdir {server.folder}/dev && mount -t tmpfs none {server.folder}/dev && cd {server.folder}/dev &&
         cp -a /dev/null /dev/zero /dev/full /dev/tty /dev/random /dev/urandom {server.root}/dev/* . && mkdir shm pts &&
-        mount --move {server.folder}/dev /dev && mount -t tmpfs none /run && ip link set lo up && ip addr add 127.0.0.2/8 dev lo && cd {server.folder} &&
+        mount --move {server.folder}/dev /dev && mount -t tmpfs none /run &&
+        ip link set lo up && ip addr add 127.0.0.2/8 dev lo && cd {server.folder} &&
     """.strip()
     command = ["unshare", "--mount", "--net", "sh", "-c", f"{setup} {script}", "sh", *arguments]
     done = subprocess.run(
@@ -170,7 +174,10 @@ def test_podman_starts_a_container(server, form):
         "--runroot /run/store run --rm --network none --cgroups=no-conmon "
         "--ulimit nofile=1024:1024 --ulimit nproc=1024:1024"
     )
-    look = "/bin/busybox sh -c 'for node in /dev/nvidia*; do /bin/busybox stat -c %n:%t:%T $node; done; /bin/busybox cat /dev/nvidia0; true'"
+    look = (
+        "/bin/busybox sh -c 'for node in /dev/nvidia*; do /bin/busybox stat -c %n:%t:%T $node; done; "
+        "/bin/busybox cat /dev/nvidia0; true'"
+    )
     out = with_its_nodes(
         server, f"mkdir /run/cdi && cp spec.json /run/cdi && {podman} {given} --rootfs $PWD/rootfs {look}"
     )

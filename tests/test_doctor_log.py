@@ -66,7 +66,8 @@ def test_what_is_no_whole_log_is_unknown(clinic, content):
         (f"[ 900.000000] {FALL}\n[  950.000000] {LOAD}\n", FAILS),
         (f"Dec 31 23:00:00 h kernel: {FALL}\nJan  1 01:00:00 h kernel: {LOAD}\n", WAS),
         (
-            f"Jul 1 01:00:00 h kernel: Linux version 6\nJul 2 01:00:00 h kernel: {FALL}\nJul 3 01:00:00 h kernel: {LOAD}",
+            f"Jul 1 01:00:00 h kernel: Linux version 6\n"
+            f"Jul 2 01:00:00 h kernel: {FALL}\nJul 3 01:00:00 h kernel: {LOAD}",
             FAILS,
         ),
         (

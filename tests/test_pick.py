@@ -172,7 +172,10 @@ PLACES = st.tuples(st.integers(0, 3), st.integers(0, 1), st.integers(0, 1))
 
 def route_of(place, number):
     root, port, inner = place
-    return f"{root}0 {root}0:0{port}.0 {root}{1 + port}:00.0 {root}{3 + port}:0{inner}.0 {root}{5 + 2 * port + inner}:00.0 {root}9:{number:02x}.0 {0xA0 + number:x}:00.0"
+    return (
+        f"{root}0 {root}0:0{port}.0 {root}{1 + port}:00.0 {root}{3 + port}:0{inner}.0 "
+        f"{root}{5 + 2 * port + inner}:00.0 {root}9:{number:02x}.0 {0xA0 + number:x}:00.0"
+    )
 
 
 def saved_gpu(number, gpu_count, nvlinks):

@@ -94,7 +94,10 @@ def test_it_dies_as_the_job_did(server):
 
 
 def test_ctrl_c_reaches_the_job_once(server):
-    count = "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [2]); print(flush=True); s.sigwait([2]); print(s.sigtimedwait([2], .3))"
+    count = (
+        "import signal as s; s.pthread_sigmask(s.SIG_BLOCK, [2]); print(flush=True); "
+        "s.sigwait([2]); print(s.sigtimedwait([2], .3))"
+    )
     keyboard, terminal = pty.openpty()
     with server.start(
         "run", "-n", 1, "--", sys.executable, "-c", count, stdin=terminal, under=["setsid", "--ctty"]
