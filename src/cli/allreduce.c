@@ -74,6 +74,9 @@ static bool parse_size(const char *const *values, int option, uint64_t *bytes, s
 static bool parse_kinds(const char *option, const char *text, const char *const *names, unsigned count, unsigned *bits,
                         struct error *error)
 {
+    if (!text)
+        return true;
+    *bits = 0;
     if (!parse_words(option, text, names, bits, error))
         return false;
     *bits = *bits >> count ? (1U << count) - 1 : *bits;
@@ -94,15 +97,8 @@ static bool parse(const struct invocation *invocation, void *context, struct err
     const char *const *values = invocation->values;
     struct choices *choices = context;
     struct reduce_options *options = &choices->options;
-    *options = (struct reduce_options){32 << 20,
-                                       32 << 20,
-                                       1 << 20,
-                                       1,
-                                       20,
-                                       1,
-                                       1,
-                                       .may_use_nccl = !values[NO_NCCL],
-                                       invocation->machine.source.slow_timeout};
+    *options = usual_reduce_options(&invocation->machine.source);
+    options->may_use_nccl = !values[NO_NCCL];
     return parse_size(values, LEAST, &options->least, error) && parse_size(values, MOST, &options->most, error) &&
            parse_size(values, STEP, &options->step, error) &&
            parse_whole(&OPTIONS[FACTOR], values[FACTOR], 1, 1024, &options->factor, error) &&
@@ -110,10 +106,8 @@ static bool parse(const struct invocation *invocation, void *context, struct err
            parse_whole(&OPTIONS[ITERATIONS], values[ITERATIONS], 1, MOST_ROUNDS, &options->iterations, error) &&
            parse_whole(&OPTIONS[WARM_UPS], values[WARM_UPS], 0, MOST_ROUNDS, &options->warm_ups, error) &&
            parse_whole(&OPTIONS[CHECKS], values[CHECKS], 0, MOST_ROUNDS, &options->checks, error) &&
-           parse_kinds("-d", values[ELEMENTS] ? values[ELEMENTS] : "float", ELEMENT_NAMES, ELEMENT_COUNT,
-                       &options->elements, error) &&
-           parse_kinds("-o", values[REDUCTIONS] ? values[REDUCTIONS] : "sum", REDUCTION_NAMES, REDUCTION_COUNT,
-                       &options->reductions, error) &&
+           parse_kinds("-d", values[ELEMENTS], ELEMENT_NAMES, ELEMENT_COUNT, &options->elements, error) &&
+           parse_kinds("-o", values[REDUCTIONS], REDUCTION_NAMES, REDUCTION_COUNT, &options->reductions, error) &&
            (!values[TIME_LIMIT] || parse_duration("-T", values[TIME_LIMIT], 1, &options->timeout, error)) &&
            check_sizes(options, error);
 }

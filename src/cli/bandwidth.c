@@ -96,8 +96,10 @@ static bool parse(const struct invocation *invocation, void *choice, struct erro
     const unsigned most_mib = 8192; /* twice as many words fit a tally */
     const char *const *values = invocation->values;
     unsigned mib = 0;
-    *options = (struct copy_options){
-        0, 3, 16, values[MEAN], !values[UNVERIFIED], !values[UNBOUND], invocation->machine.source.slow_timeout};
+    *options = usual_copy_options(&invocation->machine.source);
+    options->uses_mean = values[MEAN];
+    options->verifies = !values[UNVERIFIED];
+    options->binds = !values[UNBOUND];
     if (values[THEIR_JSON] && invocation->wants_json)
         return fail(error, EXIT_USAGE, "-j and --json cannot be combined");
     bool is_good = parse_whole(&OPTIONS[SIZE], values[SIZE], 1, most_mib, &mib, error) &&
@@ -111,15 +113,13 @@ static bool fit(struct subjects *subjects, const struct findings *findings, void
 {
     struct copy_options *options = &((struct choice *)choice)->options;
     (void)findings;
-    size_t usual = 512 << 20;
     for (const struct stress_subject *subject = subjects->items; subject < subjects->items + subjects->count;
          subject++) {
-        usual = subject->compute->is_processor ? 32 << 20 : usual;
         if ((double)options->bytes > subject->compute->memory)
             return fail(error, EXIT_USAGE, "-b asks for %zu MiB, and GPU %u has only %.0f", options->bytes >> 20,
                         subject->device->index, subject->compute->memory / 0x1p20);
     }
-    options->bytes = options->bytes ? options->bytes : usual;
+    options->bytes = options->bytes ? options->bytes : usual_copy_bytes(subjects);
     return true;
 }
 

@@ -76,14 +76,11 @@ static bool parse(const struct invocation *invocation, void *context, struct err
 {
     struct burn_options *options = context;
     const char *const *values = invocation->values;
-    *options = (struct burn_options){.seconds = 10,
-                                     .memory_share = 0.9,
-                                     .precision = values[DOUBLES] ? PRECISION_FP64 : PRECISION_FP32,
-                                     .wants_fastest = !values[FLOATS] && !values[DOUBLES],
-                                     .may_use_library = !values[NO_LIBRARY],
-                                     .timeout = invocation->machine.source.timeout,
-                                     .slow_timeout = invocation->machine.source.slow_timeout,
-                                     .exit_patience = values[PATIENCE] ? 0 : 5};
+    *options = usual_burn_options(&invocation->machine.source);
+    options->precision = values[DOUBLES] ? PRECISION_FP64 : options->precision;
+    options->wants_fastest = !values[FLOATS] && !values[DOUBLES];
+    options->may_use_library = !values[NO_LIBRARY];
+    options->exit_patience = values[PATIENCE] ? 0 : options->exit_patience;
     if (values[FLOATS] && (values[DOUBLES] || values[TENSOR]))
         return fail(error, EXIT_USAGE, "--fp32 cannot be combined with -d or -tc");
     if (values[HOTTEST] &&

@@ -81,8 +81,7 @@ void show_burn_progress(const struct burn *burn, void *context)
 
 static const char *engine_key(const struct burner *burner)
 {
-    static const char *const KEYS[ENGINE_COUNT] = {"plain", "built-in", "cuBLAS"};
-    return burner->report.stage >= STAGE_READY ? KEYS[burner->report.engine] : NULL;
+    return burner->report.stage >= STAGE_READY ? ENGINE_KEYS[burner->report.engine] : NULL;
 }
 
 static void write_table(FILE *out, const struct burn *burn)

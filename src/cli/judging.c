@@ -14,7 +14,7 @@ int run_stress_test(const struct stress_test *test, const struct invocation *inv
     struct findings findings = {0};
     AUTO_FREE struct subjects *subjects = allocate_zeroed(1, sizeof *subjects);
     struct subject_options wanted = {invocation->machine, invocation->values[test->allow_cpu],
-                                     invocation->values[test->force]};
+                                     invocation->values[test->force], test->allows_vendor_tests};
     wanted.machine.ids = invocation->values[test->id];
     signal(SIGPIPE, SIG_IGN);
 

@@ -19,6 +19,7 @@ struct stress_test {
     bool (*fit)(struct subjects *subjects, const struct findings *findings, void *context, struct error *error);
     int (*judge)(const struct invocation *invocation, struct subjects *subjects, struct findings *findings,
                  void *context);
+    bool allows_vendor_tests;
 };
 
 int run_stress_test(const struct stress_test *test, const struct invocation *invocation, void *context);

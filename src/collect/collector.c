@@ -142,6 +142,14 @@ struct origins collector_origins(const struct collector *collector, const struct
     return live_origins(&collector->live, device);
 }
 
+struct origin collector_test_origin(const struct collector *collector, const struct device *device)
+{
+    struct origins origins = collector_origins(collector, device);
+    if (origins.entry.adapter && origins.entry.adapter->test_command)
+        return origins.entry;
+    return origins.built_in.adapter && origins.built_in.adapter->test_command ? origins.built_in : (struct origin){0};
+}
+
 bool collector_can_change(const struct collector *collector, const struct device *device)
 {
     return live_has_driver(&collector->live, device);

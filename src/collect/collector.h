@@ -34,6 +34,7 @@ struct origin {
     const struct adapter *adapter; /* NULL if there is none */
     unsigned card;
     bool is_in_doubt; /* a line before the card's may have been lost */
+    const struct candidate *candidate;
 };
 
 struct origins {
@@ -41,6 +42,9 @@ struct origins {
 };
 
 struct origins collector_origins(const struct collector *collector, const struct device *device);
+
+/* The one of those that has a test command, the entry first. */
+struct origin collector_test_origin(const struct collector *collector, const struct device *device);
 
 /* A card that only a vendor's tool or the bus knows cannot be changed. */
 bool collector_can_change(const struct collector *collector, const struct device *device);

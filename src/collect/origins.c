@@ -7,7 +7,7 @@ static struct origin origin_in(const struct tool *tool, const struct device *par
 {
     bool is_built_in = tool->probe.candidate->is_built_in;
     bool do_ids_count = is_built_in || text_equal(record_text(&tool->cards.devices[0]->record, F_ID), "0");
-    struct origin origin = {tool->probe.candidate->adapter, part->index};
+    struct origin origin = {tool->probe.candidate->adapter, part->index, .candidate = tool->probe.candidate};
     unsigned id;
     if (do_ids_count && text_to_unsigned(record_text(&part->record, F_ID), MAX_DEVICES, &id))
         origin.card = id;
@@ -38,7 +38,8 @@ struct origins live_origins(const struct live *live, const struct device *device
         const struct candidate *entry = &catalog->candidates[i];
         if (entry->applies && !entry->is_built_in && !entry->adapter->command_count &&
             is_made_by(&device->record, entry->vendor))
-            origins.entry = (struct origin){entry->adapter, position_among_own(&live->roster->machine, device)};
+            origins.entry =
+                (struct origin){entry->adapter, position_among_own(&live->roster->machine, device), .candidate = entry};
     }
     return origins;
 }

@@ -14,6 +14,21 @@ static const double LINK_TEST_MIB = 64;
 static const double PLATEAU_BYTES = 0x1p27;
 static const double LEAST_OF_LINK = 0.5;
 
+struct reduce_options usual_reduce_options(const struct source_options *source)
+{
+    return (struct reduce_options){.least = 32 << 20,
+                                   .most = 32 << 20,
+                                   .step = 1 << 20,
+                                   .factor = 1,
+                                   .iterations = 20,
+                                   .warm_ups = 1,
+                                   .checks = 1,
+                                   .elements = 1U << ELEMENT_FLOAT,
+                                   .reductions = 1U << REDUCE_SUM,
+                                   .may_use_nccl = true,
+                                   .timeout = source->slow_timeout};
+}
+
 double algorithm_rate(const struct reduce_row *row, int in_place)
 {
     return (double)(row->count * element_size(row->element)) / larger(row->runs[in_place].seconds, 1e-9);
@@ -124,20 +139,31 @@ static void judge_results(const struct allreduce *allreduce, struct findings *fi
                            : NULL;
 }
 
+static bool fills_links(const struct reduce_row *row)
+{
+    return (double)(row->count * element_size(row->element)) >= PLATEAU_BYTES;
+}
+
 /* Only NVLinks are sure not to be shared, so only there does one link say what all of them together should carry. */
+double least_bus_rate(const struct allreduce *allreduce)
+{
+    const struct reduce_report *report = &allreduce->report;
+    return report->nccl_version && fills_links(&report->row) ? LEAST_OF_LINK * allreduce->slowest_nvlink : 0;
+}
+
 static void judge_speed(const struct allreduce *allreduce, struct findings *findings)
 {
     static const char CHECK[] = "allreduce.speed";
     const struct reduce_report *report = &allreduce->report;
     double peak = allreduce->peak_bus_rate;
-    bool is_slow = peak < LEAST_OF_LINK * allreduce->slowest_nvlink;
+    bool is_slow = peak < least_bus_rate(allreduce);
     if (allreduce->order.subjects->count == 1)
         findings_add(findings, NULL, CHECK, LEVEL_INFO, "one rank moves nothing over a link, so its busbw is 0");
-    else if ((double)(report->row.count * element_size(report->row.element)) < PLATEAU_BYTES)
+    else if (!fills_links(&report->row))
         findings_add(findings, NULL, CHECK, LEVEL_INFO,
                      "the peak busbw is %.2f GB/s, but the sweep ends before the links are full", peak / 1e9)
             ->remedy = "give -e 1G or more";
-    else if (!report->nccl_version || !allreduce->slowest_nvlink)
+    else if (!least_bus_rate(allreduce))
         findings_add(findings, NULL, CHECK, LEVEL_INFO,
                      "the peak busbw is %.2f GB/s; only NCCL's over NVLink is judged", peak / 1e9);
     else

@@ -13,6 +13,16 @@ enum {
 
 static const double SLOWEST_RATE = 0.5e9; /* a link that carries this has not hung, however much is queued on it */
 
+struct copy_options usual_copy_options(const struct source_options *source)
+{
+    return (struct copy_options){.samples = 3, .loops = 16, .verifies = true, .binds = true, source->slow_timeout};
+}
+
+size_t usual_copy_bytes(const struct subjects *subjects)
+{
+    return subjects_have_processor(subjects) ? 32 << 20 : 512 << 20;
+}
+
 void bandwidth_open(struct bandwidth *bandwidth, const struct copy_options *options, struct subjects *subjects)
 {
     *bandwidth = (struct bandwidth){{options, subjects}};

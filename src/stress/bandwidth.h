@@ -38,6 +38,10 @@ struct matrices {
     double *cells;  /* GB/s or ns; the caller frees them */
 };
 
+/* The size of a copy is left at 0, since it depends on the subjects. */
+struct copy_options usual_copy_options(const struct source_options *source);
+size_t usual_copy_bytes(const struct subjects *subjects);
+
 void bandwidth_open(struct bandwidth *bandwidth, const struct copy_options *options, struct subjects *subjects);
 struct matrices bandwidth_run(struct bandwidth *bandwidth, struct copy_test test);
 void bandwidth_close(struct bandwidth *bandwidth);
@@ -47,7 +51,10 @@ bool bandwidth_measure(struct bandwidth *bandwidth, struct copy_test test, int r
 
 struct link_log *link_between(const struct bandwidth *bandwidth, int gpu, int other);
 
-/* bandwidth_verdict.c */
+/* bandwidth_verdict.c: the first two set a rate against what the link, or the GPU's memory, should carry. */
+struct figure bandwidth_figure(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow,
+                               double rate);
+struct figure bandwidth_local_figure(const struct bandwidth *bandwidth, int place);
 void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow,
                          double rate);
 void bandwidth_judge(const struct bandwidth *bandwidth, struct findings *findings);

@@ -32,7 +32,8 @@ static double standing(const struct figure *figure)
     return figure->rate / (figure->floor ? figure->floor : 1);
 }
 
-void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow, double rate)
+struct figure bandwidth_figure(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow,
+                               double rate)
 {
     struct figure figure = {*test, rate, nvlink_of(bandwidth, flow.gpu, flow.other), .measure = "the link's"};
     double share = FLOORS[test->mover][test->goes_both_ways];
@@ -45,6 +46,12 @@ void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_te
         share *= OF_PCIE_PEERS;
     }
     figure.floor = share * figure.capacity;
+    return figure;
+}
+
+void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow, double rate)
+{
+    struct figure figure = bandwidth_figure(bandwidth, test, flow, rate);
     struct figure *worst = &link_between(bandwidth, flow.gpu, flow.other)->worst;
     if (!worst->rate || standing(&figure) < standing(worst))
         *worst = figure;
@@ -101,19 +108,19 @@ static void raise_floor(struct figure *figure, const char *measure, double capac
 }
 
 /* A copy within a GPU both reads and writes its memory. No card's memory is slower than its PCIe link. */
-static struct figure local_figure(const struct judging *judging)
+struct figure bandwidth_local_figure(const struct bandwidth *bandwidth, int place)
 {
-    const struct subjects *subjects = judging->bandwidth->order.subjects;
-    const struct compute_device *own = subjects->items[judging->gpu].compute;
-    const struct record *gpu = record_of(judging->bandwidth, judging->gpu);
-    struct figure figure = judging->link->worst;
+    const struct subjects *subjects = bandwidth->order.subjects;
+    const struct compute_device *own = subjects->items[place].compute;
+    const struct record *gpu = record_of(bandwidth, place);
+    struct figure figure = link_between(bandwidth, place, place)->worst;
     raise_floor(&figure, "its PCIe link's", pcie_capacity(gpu), LEAST_OF_MEMORY);
     if (record_flag(gpu, F_MIG))
         return figure;
     raise_floor(&figure, "its memory's", own->memory_rate / 2, LEAST_OF_MEMORY);
     for (int i = 0; i < (int)subjects->count; i++)
-        if (i != judging->gpu && text_equal(subjects->items[i].compute->name, own->name))
-            raise_floor(&figure, "a sibling's", link_between(judging->bandwidth, i, i)->worst.rate, LEAST_OF_SIBLING);
+        if (i != place && text_equal(subjects->items[i].compute->name, own->name))
+            raise_floor(&figure, "a sibling's", link_between(bandwidth, i, i)->worst.rate, LEAST_OF_SIBLING);
     return figure;
 }
 
@@ -133,7 +140,7 @@ static void judge_latency(const struct judging *judging)
 static void judge_speed(const struct judging *judging)
 {
     bool is_local = judging->gpu == judging->other;
-    struct figure figure = is_local ? local_figure(judging) : judging->link->worst;
+    struct figure figure = is_local ? bandwidth_local_figure(judging->bandwidth, judging->gpu) : judging->link->worst;
     if (!figure.rate || judging->bandwidth->order.subjects->items[judging->gpu].compute->is_processor ||
         (is_local && !figure.capacity))
         return;

@@ -13,6 +13,18 @@ static const double WATCH_SECONDS = 1;
 static const double POLL_SECONDS = 0.1;
 static const double NOTICE_SECONDS = 0.02; /* so that every worker has the schedule before it starts */
 
+struct burn_options usual_burn_options(const struct source_options *source)
+{
+    return (struct burn_options){.seconds = 10,
+                                 .memory_share = 0.9,
+                                 .precision = PRECISION_FP32,
+                                 .wants_fastest = true,
+                                 .may_use_library = true,
+                                 .timeout = source->timeout,
+                                 .slow_timeout = source->slow_timeout,
+                                 .exit_patience = 5};
+}
+
 static void start_worker(struct burner *burner)
 {
     burner->report = (struct burn_report){0};

@@ -5,6 +5,8 @@
 #include "stress/burn_worker.h"
 #include "stress/subjects.h"
 
+#define USUAL_HOTTEST 90.0 /* degrees C, unless the card's own limit is lower */
+
 struct burn_options {
     double seconds;
     double step;
@@ -15,6 +17,8 @@ struct burn_options {
     double hottest; /* degrees C; 0 for the default */
     double timeout, slow_timeout, exit_patience;
 };
+
+struct burn_options usual_burn_options(const struct source_options *source);
 
 enum burn_ending {
     BURN_RUNNING,
@@ -71,6 +75,13 @@ void burn_judge(const struct burn *burn, struct findings *findings);
 /* In operations a second, checking included; 0 if nothing was timed. */
 double burner_rate(const struct burner *burner);
 
+struct expected_rate {
+    double usual, least; /* by its model, or else by its fastest sibling; 0 if there is neither */
+};
+
+struct expected_rate burner_expected_rate(const struct burn *burn, const struct burner *burner);
+
 /* burn_watch.c: reads the sensors into every burner's log. */
 void burn_watch(struct burn *burn);
+double temperature_limit_of(const struct record *gpu, double chosen_limit);
 bool is_too_hot(const struct watch_log *log);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "stress/burn.h"
 
@@ -212,20 +213,42 @@ static double healthy_rate(const struct burner *burner)
 }
 
 /* Processors share their cores with each other and with everything else, so their speed says nothing. */
+static bool is_speed_judged(const struct burner *burner)
+{
+    return burner_rate(burner) && !burner->order.device.is_processor && burner->report.engine != ENGINE_PLAIN &&
+           burner->ending == BURN_FINISHED;
+}
+
+/* Itself, if none is faster. */
+static const struct burner *fastest_sibling(const struct burn *burn, const struct burner *burner)
+{
+    const struct burner *best = burner;
+    FOR_EACH_BURNER (other, burn)
+        if (are_siblings(burner, other) && other->ending == BURN_FINISHED && burner_rate(other) > burner_rate(best))
+            best = other;
+    return best;
+}
+
+struct expected_rate burner_expected_rate(const struct burn *burn, const struct burner *burner)
+{
+    const struct burner *best = fastest_sibling(burn, burner);
+    double of_sibling = best == burner ? 0 : burner_rate(best);
+    double healthy = healthy_rate(burner);
+    if (!is_speed_judged(burner))
+        return (struct expected_rate){0};
+    return (struct expected_rate){healthy ? healthy : of_sibling,
+                                  larger(LEAST_OF_HEALTHY * healthy, LEAST_OF_SIBLING * of_sibling)};
+}
+
 static void judge_speed(const struct judging *judging)
 {
     static const char REMEDY[] = "compare its clocks, power limit and temperature with a sound GPU's";
     const struct burner *burner = judging->burner;
-    const struct burner *best = burner;
+    const struct burner *best = fastest_sibling(judging->burn, burner);
     double rate = burner_rate(burner);
     double healthy = healthy_rate(burner);
-    if (!rate || burner->order.device.is_processor || burner->report.engine == ENGINE_PLAIN ||
-        burner->ending != BURN_FINISHED)
+    if (!is_speed_judged(burner))
         return;
-    FOR_EACH_BURNER (other, judging->burn)
-        best = are_siblings(burner, other) && other->ending == BURN_FINISHED && burner_rate(other) > burner_rate(best)
-                   ? other
-                   : best;
     if (rate < LEAST_OF_SIBLING * burner_rate(best))
         SAY(judging, LEVEL_WARN, "%.4g TFLOPS is %.0f%% of what GPU %u, of the same model, reached", rate / TERA,
             100 * rate / burner_rate(best), best->subject.device->index)

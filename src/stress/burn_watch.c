@@ -2,8 +2,6 @@
 #include "base/number.h"
 #include "stress/burn.h"
 
-static const double USUAL_LIMIT = 90;
-
 static void keep_highest(struct value *highest, struct value now)
 {
     if (now.status == STATUS_OK && (highest->status != STATUS_OK || now.number > highest->number))
@@ -11,9 +9,11 @@ static void keep_highest(struct value *highest, struct value now)
 }
 
 /* Newer NVIDIA GPUs give their limit only as a margin from the temperature now. */
-static double limit_of(const struct record *gpu)
+double temperature_limit_of(const struct record *gpu, double chosen_limit)
 {
-    double limit = USUAL_LIMIT;
+    if (chosen_limit)
+        return chosen_limit;
+    double limit = USUAL_HOTTEST;
     for (const enum field_id *id = FIELD_LIST(F_TEMP_MAX, F_TEMP_SLOWDOWN); *id; id++)
         limit = record_number(gpu, *id) > 0 ? smaller(limit, record_number(gpu, *id)) : limit;
     if (record_has(gpu, F_TEMP) && record_has(gpu, F_TEMP_MARGIN) && !record_has(gpu, F_TEMP_MAX))
@@ -30,7 +30,7 @@ static void note(struct watch_log *log, const struct device *device, double chos
     keep_highest(&log->most_power, log->power);
     keep_highest(&log->power_limit, record_get(gpu, F_POWER_ENFORCED));
     if (!log->temperature_limit) {
-        log->temperature_limit = chosen_limit ? chosen_limit : limit_of(gpu);
+        log->temperature_limit = temperature_limit_of(gpu, chosen_limit);
         log->ecc_before = record_get(gpu, F_UNCORRECTED_TOTAL);
     }
     log->ecc_after = record_get(gpu, F_UNCORRECTED_TOTAL);

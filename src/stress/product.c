@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+const char *const ENGINE_KEYS[ENGINE_COUNT] = {"plain", "built-in", "cuBLAS"};
 const char *const ENGINE_NAMES[ENGINE_COUNT] = {"the plain kernel", "the built-in kernel", "cuBLAS"};
 
 /*

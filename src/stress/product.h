@@ -11,6 +11,7 @@ enum engine {
 };
 
 extern const char *const ENGINE_NAMES[ENGINE_COUNT];
+extern const char *const ENGINE_KEYS[ENGINE_COUNT]; /* in tables and JSON */
 
 enum {
     MOST_IN_BATCH = 256

@@ -14,7 +14,6 @@ struct search {
     const struct subject_options *options;
     const char *check;
     struct findings *findings;
-    struct snapshot all; /* a view */
     const struct compute_device *of_device[MAX_DEVICES];
 };
 
@@ -24,6 +23,14 @@ void subjects_read(struct subjects *subjects, const enum field_id *fields)
     request_add_list(&request, fields);
     if (subjects->collector)
         collector_read(subjects->collector, &request);
+}
+
+bool subjects_have_processor(const struct subjects *subjects)
+{
+    for (size_t i = 0; i < subjects->count; i++)
+        if (subjects->items[i].compute->is_processor)
+            return true;
+    return false;
 }
 
 static bool is_same_gpu(const struct compute_device *compute, const struct record *gpu)
@@ -38,17 +45,17 @@ static bool is_same_gpu(const struct compute_device *compute, const struct recor
 
 static void add_extra(struct search *search, const struct compute_device *compute)
 {
-    struct device *device = search->all.count < MAX_DEVICES ? snapshot_add(&search->subjects->extras) : NULL;
+    struct device *device = search->subjects->all.count < MAX_DEVICES ? snapshot_add(&search->subjects->extras) : NULL;
     if (!device)
         return;
-    device->index = (unsigned)search->all.count;
+    device->index = (unsigned)search->subjects->all.count;
     record_set(&device->record, F_NAME, value_text(compute->name));
     if (*compute->uuid)
         record_set(&device->record, F_UUID, value_text(compute->uuid));
     if (*compute->address.text)
         record_set(&device->record, F_BUS_ID, value_text(compute->address.text));
-    search->of_device[search->all.count] = compute;
-    search->all.devices[search->all.count++] = device;
+    search->of_device[search->subjects->all.count] = compute;
+    search->subjects->all.devices[search->subjects->all.count++] = device;
 }
 
 /* CUDA's devices come first, so a GPU that both back ends have is CUDA's. One that fits two GPUs is neither's. */
@@ -58,7 +65,7 @@ static void match_devices(struct search *search)
     for (const struct compute_device *compute = found->items; compute < found->items + found->count; compute++) {
         size_t matches = 0;
         unsigned index = 0;
-        FOR_EACH_DEVICE (device, &search->all) {
+        FOR_EACH_DEVICE (device, &search->subjects->all) {
             if (is_same_gpu(compute, &device->record)) {
                 matches++;
                 index = device->index;
@@ -74,7 +81,7 @@ static void match_devices(struct search *search)
 /* OpenCL is not started where CUDA has every GPU. */
 static bool needs_opencl(const struct search *search)
 {
-    FOR_EACH_DEVICE (device, &search->all)
+    FOR_EACH_DEVICE (device, &search->subjects->all)
         if (!is_made_by(&device->record, VENDOR_NVIDIA))
             return true;
     return search->options->allows_processors || !search->subjects->found.count;
@@ -139,7 +146,7 @@ static void check_all_named_are_found(const struct search *search, const struct 
 {
     size_t known = 0;
     size_t found = 0;
-    FOR_EACH_DEVICE (device, &search->all) {
+    FOR_EACH_DEVICE (device, &search->subjects->all) {
         known += is_made_by(&device->record, vendor->name);
         found += is_made_by(&device->record, vendor->name) && search->of_device[device->index];
     }
@@ -177,6 +184,16 @@ static void report_no_backend(const struct search *search, const struct device *
                                           : "install its vendor's OpenCL driver";
 }
 
+static void admit_without_backend(struct search *search, const struct device *device)
+{
+    struct snapshot *cards = &search->subjects->vendor_tested;
+    if (!search->options->allows_vendor_tests || device_is_only_on_bus(device) ||
+        !collector_test_origin(search->subjects->collector, device).adapter)
+        report_no_backend(search, device);
+    else if (search->options->is_forced || !report_if_in_use(search, device))
+        cards->devices[cards->count++] = search->subjects->all.devices[device->index];
+}
+
 static void admit(struct search *search, const struct device *device)
 {
     const struct compute_device *compute = search->of_device[device->index];
@@ -191,7 +208,7 @@ static void admit(struct search *search, const struct device *device)
                      device_is_faulty(device) ? device->fault.error.message : "it is lost")
             ->remedy = "look for Xid or other driver errors in the kernel log";
     } else if (!compute) {
-        report_no_backend(search, device);
+        admit_without_backend(search, device);
     } else if (compute->is_processor || search->options->is_forced || !report_if_in_use(search, device)) {
         search->subjects->items[search->subjects->count++] = (struct stress_subject){device, compute};
         if (record_flag(&device->record, F_MIG))
@@ -215,8 +232,8 @@ static bool read_machine(struct search *search, struct error *error)
         return error->code != EXIT_USAGE;
     }
     subjects_read(subjects, FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_SERIAL, F_STATE, F_MIG, USAGE_FIELDS));
-    search->all = *collector_snapshot(subjects->collector);
-    FOR_EACH_ROW (warning, record_list(&search->all.host, KIND_WARNING))
+    search->subjects->all = *collector_snapshot(subjects->collector);
+    FOR_EACH_ROW (warning, record_list(&search->subjects->all.host, KIND_WARNING))
         if (record_number(warning, W_EXIT_CODE))
             findings_add(search->findings, NULL, search->check, LEVEL_UNKNOWN, "%s: %s", record_text(warning, W_SOURCE),
                          record_text(warning, W_MESSAGE));
@@ -228,7 +245,7 @@ bool subjects_open(struct subjects *subjects, const struct subject_options *opti
 {
     const char *ids = options->machine.ids;
     AUTO_FREE struct search *search = allocate_zeroed(1, sizeof *search);
-    AUTO_FREE struct snapshot *chosen = allocate_zeroed(1, sizeof *chosen);
+    struct snapshot *chosen = &subjects->chosen;
     *search = (struct search){subjects, options, check, findings};
     snapshot_init(&subjects->extras);
     host_read(&subjects->extras, &(struct request){0}, options->machine.source.root);
@@ -240,7 +257,7 @@ bool subjects_open(struct subjects *subjects, const struct subject_options *opti
         if (id == BACKEND_CUDA || needs_opencl(search))
             compute_list(id, options->machine.source.slow_timeout, &subjects->found, &subjects->troubles[id]);
     match_devices(search);
-    if (!selection_apply(ids, &search->all, chosen, error))
+    if (!selection_apply(ids, &search->subjects->all, chosen, error))
         return false;
 
     for (const struct vendor *vendor = VENDORS; vendor->name; vendor++)
@@ -248,7 +265,7 @@ bool subjects_open(struct subjects *subjects, const struct subject_options *opti
             check_all_named_are_found(search, vendor);
     FOR_EACH_DEVICE (device, chosen)
         admit(search, device);
-    if (!subjects->count && findings_worst(findings, NULL) <= LEVEL_UNKNOWN)
+    if (!subjects->count && !subjects->vendor_tested.count && findings_worst(findings, NULL) <= LEVEL_UNKNOWN)
         findings_add(findings, NULL, check, LEVEL_UNKNOWN, "there is no GPU to test")->remedy =
             chosen->count || options->allows_processors ? "plain `anysmi` shows what this machine has"
                                                         : "--allow-cpu runs the test on a processor, through PoCL";

@@ -9,6 +9,7 @@ struct subject_options {
     struct collector_options machine; /* its ids may also name processors */
     bool allows_processors;
     bool is_forced; /* also GPUs that are in use */
+    bool allows_vendor_tests;
 };
 
 struct stress_subject {
@@ -24,6 +25,9 @@ struct subjects {
 
     struct stress_subject items[MAX_DEVICES];
     size_t count;
+
+    struct snapshot all, chosen;   /* views, with the extras; the chosen need not have become subjects */
+    struct snapshot vendor_tested; /* a view: free cards that have no back end, but an adapter with a test command */
 };
 
 /*
@@ -33,6 +37,8 @@ struct subjects {
 bool subjects_open(struct subjects *subjects, const struct subject_options *options, const char *check,
                    struct findings *findings, struct error *error);
 void subjects_close(struct subjects *subjects);
+
+bool subjects_have_processor(const struct subjects *subjects);
 
 /* Renews the subjects' devices. */
 void subjects_read(struct subjects *subjects, const enum field_id *fields);

@@ -23,6 +23,7 @@ enum {
     HEALTHY,
     COMMANDS,
     OPTIONAL_DEVICES,
+    TEST_CMD,
     KEY_COUNT
 };
 
@@ -42,6 +43,7 @@ static const char *const KEYS[KEY_COUNT + 1] = {
     "healthy",
     "commands",
     "optional_devices",
+    "test_cmd",
 };
 
 static const char DIGITS[] = "0123456789";
@@ -112,6 +114,14 @@ static bool load_pci_id(struct yaml_item item, struct adapter *adapter)
     return true;
 }
 
+/* An empty command would pass every card. */
+static bool load_test(struct yaml_item item, struct adapter *adapter)
+{
+    const char **command = &adapter->test_command;
+    return yaml_text(item, command) &&
+           (!*command || (*command)[strspn(*command, " \t\n")] || yaml_fail(item, "it takes a shell command"));
+}
+
 static bool load_entry(struct yaml_item entry, struct adapter *adapter)
 {
     struct yaml_item items[KEY_COUNT];
@@ -133,7 +143,8 @@ static bool load_entry(struct yaml_item entry, struct adapter *adapter)
     return yaml_text(items[NAME], &adapter->name) && yaml_text(items[UNLESS_FILE], &adapter->unless_file) &&
            yaml_flag(items[FALLBACK], &adapter->is_fallback) && load_pci_id(items[PCI_ID], adapter) &&
            load_node(items[FIRST_DEVICE], &adapter->first_device) &&
-           load_node(items[SECOND_DEVICE], &adapter->second_device) && load_commands(items, adapter);
+           load_node(items[SECOND_DEVICE], &adapter->second_device) && load_commands(items, adapter) &&
+           load_test(items[TEST_CMD], adapter);
 }
 
 bool adapter_file_load(struct adapter_file *file, const char *name, const char *text, struct error *error)

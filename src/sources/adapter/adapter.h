@@ -30,6 +30,7 @@ struct adapter {
     struct vendor_command commands[MOST_COMMANDS];
     size_t command_count;
     const char **healthy_words;
+    const char *test_command; /* loads and tests one card; or NULL */
 
     const char **fixed_devices, **optional_devices;
     const char *first_device, *second_device;

@@ -1,22 +1,8 @@
 #include "sources/adapter/probe.h"
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/trust.h"
-
-static bool check_trust(const struct candidate *candidate, struct error *error)
-{
-    struct error cause = {0};
-    bool is_trusted = !candidate->tool || check_only_root_can_write(candidate->tool, &cause);
-    for (const char **folder = candidate->adapter->library_folders; is_trusted && *folder; folder++)
-        is_trusted = !file_exists("%s", *folder) || check_only_root_can_write(*folder, &cause);
-    if (is_trusted)
-        return true;
-    fail(error, EXIT_NO_PERMISSION, "as root, anysmi refuses to run %s: %s",
-         candidate->tool ? candidate->tool : "the commands", cause.message);
-    return advise(error, "%s", cause.remedy);
-}
+#include "sources/adapter/launch.h"
 
 char *probe_command_line(const struct probe *probe, size_t position)
 {
@@ -27,24 +13,15 @@ char *probe_command_line(const struct probe *probe, size_t position)
                        command->arguments ? command->arguments : "");
 }
 
-/* The tool's path reaches the shell as a variable, so that it needs no quoting. */
 void probe_start(struct probe *probe, enum probe_commands which)
 {
     const struct adapter *adapter = probe->candidate->adapter;
     probe->fault = (struct fault){STATUS_NO_PERMISSION};
-    if (!check_trust(probe->candidate, &probe->fault.error)) {
+    if (!adapter_is_trusted(probe->candidate, &probe->fault.error)) {
         FOR_EACH (shell, probe->shells)
             shell_free(shell);
         return;
     }
-    char folders[PATH_MAX] = "";
-    for (const char **folder = adapter->library_folders; *folder; folder++)
-        if (file_exists("%s", *folder))
-            text_append(folders, sizeof folders, ":", "%s", *folder);
-    AUTO_FREE char *libraries = text_format("LD_LIBRARY_PATH=%s", folders);
-    AUTO_FREE char *tool = probe->candidate->tool ? text_format("TOOL=%s", probe->candidate->tool) : NULL;
-    char *variables[] = {libraries, tool, NULL};
-
     for (size_t i = 0; i < adapter->command_count; i++) {
         const struct vendor_command *command = &adapter->commands[i];
         AUTO_FREE char *line = command->run
@@ -53,18 +30,8 @@ void probe_start(struct probe *probe, enum probe_commands which)
         if (probe->is_left_out[i])
             shell_free(&probe->shells[i]);
         else if (which & (command_gives_only_links(command) ? PROBE_LINKS : PROBE_SAMPLE))
-            shell_start(&probe->shells[i], line, variables + !*folders, probe->timeout);
+            adapter_launch(probe->candidate, &probe->shells[i], line, (char *[]){NULL}, probe->timeout);
     }
-}
-
-/* Some tools complain on stdout. */
-static void write_last_words(char *words, size_t size, const struct shell_result *result)
-{
-    AUTO_FREE char *copy =
-        text_copy(*result->complaint || result->length > sizeof result->complaint ? result->complaint : result->output);
-    const char *text = text_trim(copy);
-    const char *last_line = strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
-    snprintf(words, size, "%s%s", *text ? ": " : "", last_line);
 }
 
 static bool check_ending(const struct probe *probe, const struct shell_result *result, const char *name,

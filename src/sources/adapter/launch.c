@@ -1,0 +1,60 @@
+#include "sources/adapter/launch.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/trust.h"
+#include "sources/adapter/catalog.h"
+
+bool adapter_is_trusted(const struct candidate *candidate, struct error *error)
+{
+    struct error cause = {0};
+    bool is_trusted = !candidate->tool || check_only_root_can_write(candidate->tool, &cause);
+    for (const char **folder = candidate->adapter->library_folders; is_trusted && *folder; folder++)
+        is_trusted = !file_exists("%s", *folder) || check_only_root_can_write(*folder, &cause);
+    if (is_trusted)
+        return true;
+    fail(error, EXIT_NO_PERMISSION, "as root, anysmi refuses to run %s: %s",
+         candidate->tool ? candidate->tool : "the commands", cause.message);
+    return advise(error, "%s", cause.remedy);
+}
+
+/* The tool's path reaches the shell as a variable, so that it needs no quoting. */
+void adapter_launch(const struct candidate *candidate, struct shell *shell, const char *line, char *const *more,
+                    double timeout)
+{
+    char folders[PATH_MAX] = "";
+    for (const char **folder = candidate->adapter->library_folders; *folder; folder++)
+        if (file_exists("%s", *folder))
+            text_append(folders, sizeof folders, ":", "%s", *folder);
+    AUTO_FREE char *libraries = text_format("LD_LIBRARY_PATH=%s", folders);
+    AUTO_FREE char *tool = candidate->tool ? text_format("TOOL=%s", candidate->tool) : NULL;
+    char *variables[2 + MOST_EXTRA_VARIABLES + 1] = {0};
+    char **next = variables;
+    if (*folders)
+        *next++ = libraries;
+    if (tool)
+        *next++ = tool;
+    for (size_t i = 0; i < MOST_EXTRA_VARIABLES && more[i]; i++)
+        *next++ = more[i];
+    shell_start(shell, line, variables, timeout);
+}
+
+bool adapter_launch_test(const struct candidate *candidate, struct shell *shell, char *const *variables, double timeout,
+                         struct error *error)
+{
+    if (!adapter_is_trusted(candidate, error))
+        return false;
+    adapter_launch(candidate, shell, candidate->adapter->test_command, variables, timeout);
+    return true;
+}
+
+/* Some tools complain on stdout. */
+void write_last_words(char *words, size_t size, const struct shell_result *result)
+{
+    AUTO_FREE char *copy =
+        text_copy(*result->complaint || result->length > sizeof result->complaint ? result->complaint : result->output);
+    const char *text = text_trim(copy);
+    const char *last_line = strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
+    snprintf(words, size, "%s%s", *text ? ": " : "", last_line);
+}

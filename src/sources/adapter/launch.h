@@ -1,0 +1,24 @@
+/* Starts an adapter's commands, with its tool and its libraries. */
+#pragma once
+
+#include "base/shell.h"
+
+enum {
+    MOST_EXTRA_VARIABLES = 3
+};
+
+struct candidate;
+
+/* As root, nothing is run that another user could have changed. */
+bool adapter_is_trusted(const struct candidate *candidate, struct error *error);
+
+/* `more` are variables, and end with NULL. */
+void adapter_launch(const struct candidate *candidate, struct shell *shell, const char *line, char *const *more,
+                    double timeout);
+
+/* Its test_cmd, if it is trusted. */
+bool adapter_launch_test(const struct candidate *candidate, struct shell *shell, char *const *variables, double timeout,
+                         struct error *error);
+
+/* The last line that a command printed, after ": "; or nothing. */
+void write_last_words(char *words, size_t size, const struct shell_result *result);
