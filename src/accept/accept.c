@@ -1,0 +1,88 @@
+#include "accept/accept.h"
+
+#include "accept/document.h"
+#include "base/interruption.h"
+#include "base/memory.h"
+
+struct exam_options exam_options_of(const struct accept_options *options)
+{
+    struct exam_options exam = {options->machine, options->site, .is_handover = true,
+                                .may_lack_gpus = options->may_lack_gpus};
+    exam.machine.ids = NULL;
+    return exam;
+}
+
+/* The signal that interrupts an exam may also have ended its readers, so it then says nothing. */
+static struct exam *examine(struct acceptance *acceptance, enum step step, const struct exam *earlier)
+{
+    struct error error = {0};
+    struct findings found = {0};
+    struct exam_options options = exam_options_of(acceptance->options);
+    options.earlier = earlier;
+    struct exam *exam = exam_open(&options, &error);
+    if (exam)
+        exam_judge(exam, &found);
+    else
+        findings_add(&found, NULL, "accept.doctor", LEVEL_UNKNOWN, "the machine was not examined: %s", error.message);
+    for (size_t i = 0; i < found.count && !is_interrupted(); i++)
+        if (adopt_finding(&found.items[i], acceptance->subjects))
+            ledger_add(&acceptance->ledger, step, &found.items[i]);
+    free(found.items);
+    return exam;
+}
+
+static void run_step(struct acceptance *acceptance, enum step step, struct exam **exams)
+{
+    static void (*const LOADS[STEP_COUNT])(struct acceptance *, struct findings *) = {
+        [STEP_BANDWIDTH] = accept_bandwidth, [STEP_ALLREDUCE] = accept_allreduce, [STEP_BURN] = accept_burn};
+    struct findings findings = {0};
+    acceptance->options->show_step(step, NULL, acceptance->options->context);
+    if (LOADS[step])
+        LOADS[step](acceptance, &findings);
+    else
+        exams[step] = examine(acceptance, step, exams[STEP_DOCTOR]);
+    ledger_add_all(&acceptance->ledger, step, &findings);
+    free(findings.items);
+}
+
+/* Whatever else was or was not said of a GPU, it passes only if it was loaded in a run that came to its end. */
+static void conclude(struct acceptance *acceptance, enum step last)
+{
+    struct findings findings = {0};
+    FOR_EACH_DEVICE (device, &acceptance->subjects->chosen) {
+        if (!acceptance->was_loaded[device->index])
+            findings_add(&findings, device, "accept.load", LEVEL_UNKNOWN, "it has not been through the burn");
+        else if (!acceptance->is_complete)
+            findings_add(&findings, device, "accept.complete", LEVEL_UNKNOWN, "it was not examined after the burn");
+    }
+    if (!acceptance->is_complete)
+        findings_add(&findings, NULL, "accept.complete", LEVEL_UNKNOWN, "the test was interrupted at the step %s",
+                     STEP_NAMES[last])
+            ->remedy = "run it again, to its end";
+    ledger_add_all(&acceptance->ledger, STEP_COUNT, &findings);
+    free(findings.items);
+}
+
+void accept_run(struct acceptance *acceptance, const struct findings *so_far)
+{
+    struct exam *exams[STEP_COUNT] = {0};
+    enum step last = STEP_DOCTOR;
+    document_begin(acceptance);
+    if (!is_interrupted()) /* or else GPUs may seem lost whose readers the signal ended */
+        ledger_add_all(&acceptance->ledger, STEP_COUNT, so_far);
+    for (enum step step = 0; step < STEP_COUNT && !is_interrupted(); step++)
+        run_step(acceptance, last = step, exams);
+    acceptance->is_complete = !is_interrupted();
+    conclude(acceptance, last);
+    document_finish(acceptance);
+    FOR_EACH (exam, exams)
+        if (*exam)
+            exam_close(*exam);
+}
+
+void accept_free(struct acceptance *acceptance)
+{
+    ledger_free(&acceptance->ledger);
+    json_decref(acceptance->document);
+    free(acceptance->picture);
+}

@@ -1,0 +1,47 @@
+/* The hand-over test: doctor, bandwidth, all-reduce, burn, and doctor again. docs/accept.md describes it. */
+#pragma once
+
+#include "accept/ledger.h"
+#include "stress/burn.h"
+
+struct accept_options {
+    struct collector_options machine;
+    const struct site *site;
+    double seconds; /* of the burn */
+    bool may_lack_gpus;
+
+    void (*show_step)(enum step step, const char *detail, void *context); /* the detail is NULL at a step's start */
+    void (*show_burn)(const struct burn *burn, void *context);
+    void *context;
+};
+
+struct acceptance {
+    const struct accept_options *options;
+    struct subjects *subjects;
+    struct ledger ledger;
+    bool was_loaded[MAX_DEVICES]; /* by index */
+    bool is_complete;
+
+    json_t *document; /* each step adds what it has measured */
+    char *picture;    /* the topology as SVG; NULL without GPUs */
+};
+
+/* `so_far` is what subjects_open() found. The acceptance must then be freed. */
+void accept_run(struct acceptance *acceptance, const struct findings *so_far);
+void accept_free(struct acceptance *acceptance);
+
+/* A short burn goes with smaller and fewer copies. */
+static inline bool is_brief(const struct accept_options *options)
+{
+    return options->seconds < 60;
+}
+
+/* Of the whole machine, whichever GPUs are chosen. */
+struct exam_options exam_options_of(const struct accept_options *options);
+
+/* transfers.c */
+void accept_bandwidth(struct acceptance *acceptance, struct findings *findings);
+void accept_allreduce(struct acceptance *acceptance, struct findings *findings);
+
+/* load.c */
+void accept_burn(struct acceptance *acceptance, struct findings *findings);

@@ -1,0 +1,149 @@
+#include "accept/document.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "format/cell.h"
+#include "format/findings.h"
+#include "topology/tree.h"
+
+const struct measure_words MEASURES[MEASURE_COUNT] = {
+    [MEASURE_FROM_HOST] = {"host_to_device", "From host", "GB/s", 1e9},
+    [MEASURE_TO_HOST] = {"device_to_host", "To host", "GB/s", 1e9},
+    [MEASURE_FROM_PEER] = {"peer_read", "Worst peer", "GB/s", 1e9},
+    [MEASURE_MEMORY] = {"local_copy", "Memory", "GB/s", 1e9},
+    [MEASURE_COMPUTE] = {"compute", "Compute", "TFLOPS", 1e12},
+    [MEASURE_TEMPERATURE] = {"peak_temperature", "Hottest", "C", 1},
+    [MEASURE_POWER] = {"peak_power", "Most power", "W", 1},
+};
+
+const struct measure_words BUS_RATE = {"busbw", "Peak busbw", "GB/s", 1e9};
+
+static const struct {
+    const char *key;
+    enum field_id id;
+} INVENTORY[] = {
+    {"bus_id", F_BUS_ID},
+    {"uuid", F_UUID},
+    {"vendor", F_VENDOR},
+    {"name", F_NAME},
+    {"serial", F_SERIAL},
+    {"vbios", F_VBIOS},
+    {"driver_version", F_DRIVER_VERSION},
+    {"memory", F_MEMORY_TOTAL},
+    {"power_limit", F_POWER_ENFORCED},
+    {"pcie_generation", F_PCIE_GEN_MAX},
+    {"pcie_width", F_PCIE_WIDTH_MAX},
+};
+
+static json_t *json_of_field(const struct record *record, enum field_id id)
+{
+    return json_of_value(FIELDS[id].type, record_get(record, id));
+}
+
+static json_t *json_of_now(void)
+{
+    return json_of_value(TYPE_DATE, value_number(clock_wall()));
+}
+
+static json_t *json_of_inventory(const struct device *device)
+{
+    json_t *gpu = json_pack("{s:i, s:n, s:b}", "index", (int)device->index, "status", "loaded", false);
+    json_t *unread = json_object();
+    FOR_EACH (each, INVENTORY) {
+        json_object_set_new(gpu, each->key, json_of_field(&device->record, each->id));
+        if (!record_has(&device->record, each->id))
+            json_object_set_new(unread, each->key,
+                                json_string(STATUS_WORDS[record_status(&device->record, each->id)].key));
+    }
+    json_object_update_new(gpu, json_pack("{s:o, s:n, s:{}}", "unread", unread, "load", "figures"));
+    return gpu;
+}
+
+static char *draw_topology(const struct acceptance *acceptance)
+{
+    char *picture = NULL;
+    size_t length;
+    const struct subjects *subjects = acceptance->subjects;
+    AUTO_TOPOLOGY struct topology topology =
+        topology_of(collector_snapshot(subjects->collector), &acceptance->options->machine);
+    AUTO_TREE struct tree tree = tree_of(&topology, cell_or(&subjects->extras.host, H_NAME, "").text);
+    FILE *out = allocated(open_memstream(&picture, &length));
+    tree_write_svg(out, &tree, topology_is_hidden(&topology) ? "This virtual machine hides its PCI topology." : "");
+    fclose(out);
+    return picture;
+}
+
+void document_begin(struct acceptance *acceptance)
+{
+    const struct subjects *subjects = acceptance->subjects;
+    const struct record *host = &subjects->extras.host;
+    const struct record *drivers = subjects->collector ? &collector_snapshot(subjects->collector)->host : host;
+    struct request request = {0};
+    request_add_list(&request, FIELD_LIST(H_DRIVER_VERSION, H_CUDA_VERSION));
+    FOR_EACH (each, INVENTORY)
+        request_add(&request, each->id);
+    if (subjects->collector)
+        topology_collect(subjects->collector, request, true);
+    if (subjects->collector && collector_snapshot(subjects->collector)->count)
+        acceptance->picture = draw_topology(acceptance);
+
+    json_t *gpus = json_array();
+    FOR_EACH_DEVICE (device, &subjects->chosen)
+        json_array_append_new(gpus, json_of_inventory(device));
+    acceptance->document = json_document();
+    json_object_update_new(
+        acceptance->document,
+        json_pack("{s:s, s:s, s:n, s:b, s:o, s:n, s:{s:o, s:o, s:o, s:o, s:I}, s:f, s:b, s:o, s:[], s:n}", "kind",
+                  "accept", "version", ANYSMI_VERSION, "status", "complete", false, "time", json_of_now(), "end_time",
+                  "host", "name", json_of_field(host, H_NAME), "kernel", json_of_field(host, H_KERNEL),
+                  "driver_version", json_of_field(drivers, H_DRIVER_VERSION), "cuda_version",
+                  json_of_field(drivers, H_CUDA_VERSION), "gpu_count", (json_int_t)subjects->all.count, "burn_seconds",
+                  acceptance->options->seconds, "brief", is_brief(acceptance->options), "gpus", gpus, "allreduce",
+                  "traces"));
+}
+
+json_t *document_gpu(const struct acceptance *acceptance, const struct device *device)
+{
+    const struct snapshot *chosen = &acceptance->subjects->chosen;
+    size_t place = 0;
+    while (place < chosen->count && chosen->devices[place] != device)
+        place++;
+    return json_array_get(json_object_get(acceptance->document, "gpus"), place);
+}
+
+static json_t *json_of_known(double number, double scale)
+{
+    return number > 0 ? json_of_value(TYPE_NUMBER, value_number(number / scale)) : json_null();
+}
+
+json_t *json_of_measurement(const struct measure_words *words, struct measurement measurement)
+{
+    return json_pack(
+        "{s:s, s:o, s:o, s:o, s:o}", "unit", words->unit, "measured", json_of_known(measurement.measured, words->scale),
+        "expected", json_of_known(measurement.expected, words->scale), "least",
+        json_of_known(measurement.least, words->scale), "most", json_of_known(measurement.most, words->scale));
+}
+
+void document_measure(const struct acceptance *acceptance, const struct device *device, enum measure measure,
+                      struct measurement measurement)
+{
+    if (measurement.measured > 0)
+        json_object_set_new(json_object_get(document_gpu(acceptance, device), "figures"), MEASURES[measure].key,
+                            json_of_measurement(&MEASURES[measure], measurement));
+}
+
+void document_finish(struct acceptance *acceptance)
+{
+    const struct ledger *ledger = &acceptance->ledger;
+    json_t *document = acceptance->document;
+    json_object_update_new(document, json_of_findings(&ledger->findings));
+    json_object_update_new(document,
+                           json_pack("{s:b, s:o}", "complete", acceptance->is_complete, "end_time", json_of_now()));
+    for (size_t i = 0; i < ledger->findings.count; i++)
+        json_object_set_new(json_array_get(json_object_get(document, "findings"), i), "step",
+                            json_string(STEP_NAMES[ledger->steps[i]]));
+    FOR_EACH_DEVICE (device, &acceptance->subjects->chosen)
+        json_object_update_new(document_gpu(acceptance, device),
+                               json_pack("{s:s, s:b}", "status", LEVELS[findings_worst(&ledger->findings, device)].key,
+                                         "loaded", acceptance->was_loaded[device->index]));
+}

@@ -1,0 +1,40 @@
+/* The stored result of a hand-over test. docs/accept.md describes it. */
+#pragma once
+
+#include "accept/accept.h"
+
+enum measure {
+    MEASURE_FROM_HOST,
+    MEASURE_TO_HOST,
+    MEASURE_FROM_PEER,
+    MEASURE_MEMORY,
+    MEASURE_COMPUTE,
+    MEASURE_TEMPERATURE,
+    MEASURE_POWER,
+    MEASURE_COUNT
+};
+
+struct measure_words {
+    const char *key, *title, *unit;
+    double scale; /* of the unit */
+};
+
+extern const struct measure_words MEASURES[MEASURE_COUNT], BUS_RATE;
+
+/* Each is 0 if it is not known. */
+struct measurement {
+    double measured, expected, least, most;
+};
+
+/* Notes the host, the inventory and the topology as they are before any load. */
+void document_begin(struct acceptance *acceptance);
+void document_finish(struct acceptance *acceptance);
+
+/* Borrowed. NULL for a device that was not chosen. */
+json_t *document_gpu(const struct acceptance *acceptance, const struct device *device);
+
+/* Leaves out one that was not measured. */
+void document_measure(const struct acceptance *acceptance, const struct device *device, enum measure measure,
+                      struct measurement measurement);
+
+json_t *json_of_measurement(const struct measure_words *words, struct measurement measurement);

@@ -1,0 +1,71 @@
+#include "accept/ledger.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+const char *const STEP_NAMES[STEP_COUNT + 1] = {"doctor", "bandwidth", "allreduce", "burn", "doctor-again", "accept"};
+
+static bool is_same_finding(const struct finding *a, const struct finding *b)
+{
+    return a->level == b->level && a->device == b->device && text_equal(a->check, b->check) &&
+           text_equal(a->address.text, b->address.text) && text_equal(a->message, b->message);
+}
+
+void ledger_add(struct ledger *ledger, enum step step, const struct finding *finding)
+{
+    struct findings *all = &ledger->findings;
+    for (size_t i = 0; i < all->count; i++)
+        if (is_same_finding(&all->items[i], finding))
+            return;
+    struct finding *copy =
+        findings_add(all, finding->device, text_copy(finding->check), finding->level, "%s", finding->message);
+    copy->remedy = finding->remedy ? text_copy(finding->remedy) : NULL;
+    copy->address = finding->address;
+    ledger->steps = reserve(ledger->steps, &ledger->capacity, all->count, sizeof *ledger->steps);
+    ledger->steps[all->count - 1] = step;
+}
+
+void ledger_add_all(struct ledger *ledger, enum step step, const struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        ledger_add(ledger, step, &findings->items[i]);
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    for (size_t i = 0; i < ledger->findings.count; i++) {
+        free((char *)ledger->findings.items[i].check);
+        free((char *)ledger->findings.items[i].remedy);
+    }
+    free(ledger->findings.items);
+    free(ledger->steps);
+}
+
+/* Indexes move when a GPU drops out, so they count only where there is nothing better. */
+static bool is_same_device(const struct device *a, const struct device *b)
+{
+    for (const enum field_id *id = FIELD_LIST(F_BUS_ID, F_UUID); *id; id++)
+        if (record_has(&a->record, *id) && record_has(&b->record, *id))
+            return text_equal(record_text(&a->record, *id), record_text(&b->record, *id));
+    return a->index == b->index;
+}
+
+static const struct device *counterpart(const struct device *device, const struct snapshot *machine)
+{
+    FOR_EACH_DEVICE (each, machine)
+        if (is_same_device(each, device))
+            return each;
+    return NULL;
+}
+
+bool adopt_finding(struct finding *finding, const struct subjects *subjects)
+{
+    const struct device *theirs = finding->device;
+    if (!theirs || (finding->device = counterpart(theirs, &subjects->chosen)))
+        return true;
+    if (!*finding->address.text)
+        snprintf(finding->address.text, sizeof finding->address.text, "%s", record_text(&theirs->record, F_BUS_ID));
+    return !counterpart(theirs, &subjects->all);
+}

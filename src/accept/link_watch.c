@@ -1,0 +1,123 @@
+#include "accept/link_watch.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "base/clock.h"
+#include "base/interruption.h"
+#include "base/memory.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "stress/listen.h"
+
+static const double EXAMS_IN_BURN = 5;
+static const double LONGEST_PAUSE = 60;
+static const double SENDING_SECONDS = 1;
+
+/* A finding that can cross a socket. Its device is the subjects', whose address the child has inherited. */
+struct link_note {
+    struct finding finding; /* the last has no device */
+    char check[64], remedy[600];
+    double moment; /* when the links had been read */
+};
+
+static void examine(int socket, void *context)
+{
+    const struct acceptance *acceptance = ((const struct link_watch *)context)->acceptance;
+    struct findings findings = {0};
+    struct exam_options options = exam_options_of(acceptance->options);
+    options.only = "pcie.speed,pcie.width";
+    options.is_loaded = true;
+    struct exam *exam = exam_open(&options, &(struct error){0});
+    if (!exam)
+        return;
+    exam_judge(exam, &findings);
+    double moment = clock_steady();
+    for (size_t i = 0; i < findings.count; i++) {
+        struct link_note note = {findings.items[i], .moment = moment};
+        snprintf(note.check, sizeof note.check, "%s", note.finding.check);
+        snprintf(note.remedy, sizeof note.remedy, "%s", note.finding.remedy ? note.finding.remedy : "");
+        if (adopt_finding(&note.finding, acceptance->subjects) && note.finding.device)
+            send(socket, &note, sizeof note, MSG_NOSIGNAL);
+    }
+    exam_close(exam);
+    free(findings.items);
+    send(socket, &(struct link_note){.moment = moment}, sizeof(struct link_note), MSG_NOSIGNAL);
+}
+
+static void keep_if_worst(struct link_watch *watch, const struct link_note *note)
+{
+    for (size_t i = 0; i < watch->count; i++) {
+        struct link_note *kept = &watch->worst[i];
+        if (kept->finding.device != note->finding.device || !text_equal(kept->check, note->check) ||
+            !text_equal(kept->finding.address.text, note->finding.address.text))
+            continue;
+        if (note->finding.level > kept->finding.level)
+            *kept = *note;
+        return;
+    }
+    watch->worst = reserve(watch->worst, &watch->capacity, watch->count + 1, sizeof *note);
+    watch->worst[watch->count++] = *note;
+}
+
+/* An idle GPU slows its link to save power, so what was read of one counts for nothing. */
+static void collect(struct link_watch *watch, const struct burn *burn)
+{
+    struct link_note note;
+    bool is_last = false;
+    while (!is_last && listen_to_worker(&watch->child, &note, sizeof note, SENDING_SECONDS, &(struct error){0})) {
+        is_last = !note.finding.device;
+        FOR_EACH_BURNER (burner, burn) {
+            const struct device *device = burner->subject.device;
+            if (!watch->was_burning[device->index] || burner->ending > BURN_FINISHED ||
+                note.moment > burn->schedule.end)
+                continue;
+            watch->was_seen[device->index] |= is_last;
+            if (note.finding.device == device)
+                keep_if_worst(watch, &note);
+        }
+    }
+    child_end(&watch->child, 0);
+}
+
+static bool has_answer(const struct link_watch *watch)
+{
+    return watch->child.pid && poll(&(struct pollfd){watch->child.socket, POLLIN}, 1, 0) > 0;
+}
+
+void link_watch_tick(struct link_watch *watch, const struct burn *burn)
+{
+    if (has_answer(watch))
+        collect(watch, burn);
+    if (watch->child.pid || clock_steady() < watch->due || is_interrupted())
+        return;
+    bool is_any_burning = false;
+    FOR_EACH_BURNER (burner, burn)
+        is_any_burning |= watch->was_burning[burner->subject.device->index] = burner->ending == BURN_RUNNING &&
+                                                                              burner->report.stage == STAGE_BURNING &&
+                                                                              !burner->order.device.is_processor;
+    if (is_any_burning && child_start(&watch->child, examine, watch, &(struct error){0}))
+        watch->due = clock_steady() + smaller(burn->options->seconds / EXAMS_IN_BURN, LONGEST_PAUSE);
+}
+
+void link_watch_finish(struct link_watch *watch, const struct burn *burn, struct ledger *ledger)
+{
+    if (has_answer(watch))
+        collect(watch, burn);
+    child_end(&watch->child, 0);
+    for (size_t i = 0; i < watch->count; i++) {
+        struct link_note *note = &watch->worst[i];
+        note->finding.check = note->check;
+        note->finding.remedy = *note->remedy ? note->remedy : NULL;
+        ledger_add(ledger, STEP_BURN, &note->finding);
+    }
+    FOR_EACH_BURNER (burner, burn)
+        if (burner->ending == BURN_FINISHED && !burner->order.device.is_processor &&
+            !watch->was_seen[burner->subject.device->index])
+            ledger_add(ledger, STEP_BURN,
+                       &(struct finding){"accept.link", LEVEL_UNKNOWN, burner->subject.device,
+                                         "the burn ended before its PCIe link had been read under load",
+                                         "give a longer --duration"});
+    free(watch->worst);
+}

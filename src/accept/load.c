@@ -1,0 +1,164 @@
+/* The burn, with all that goes on beside it: vendors' tests, the processors' load, and the watch on links and heat. */
+#include "accept/cpu_load.h"
+#include "accept/document.h"
+#include "accept/link_watch.h"
+#include "accept/traces.h"
+#include "accept/vendor_test.h"
+#include "base/clock.h"
+#include "base/interruption.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "health/usage.h"
+
+static const double WATCH_SECONDS = 1;
+static const double POLL_SECONDS = 0.1;
+static const double TELLING_SECONDS = 30;
+
+struct load {
+    struct acceptance *acceptance;
+    struct burn burn;
+    struct traces traces;
+    struct link_watch links;
+    struct cpu_load processors;
+    bool has_begun;
+    struct vendor_test *tests; /* one for each of the subjects' vendor_tested */
+    double *limits;            /* of those cards' temperatures */
+    size_t test_count;
+};
+
+/* All the loads start together, which is what tests the power supplies and the cooling. */
+static void begin(struct load *load)
+{
+    const struct subjects *subjects = load->acceptance->subjects;
+    if (load->has_begun || is_interrupted())
+        return;
+    load->has_begun = true;
+    cpu_load_start(&load->processors, load->acceptance->options->machine.source.root,
+                   subjects->count + subjects->vendor_tested.count);
+    FOR_EACH_DEVICE (card, &subjects->vendor_tested) {
+        load->limits[load->test_count] = temperature_limit_of(&card->record, load->burn.options->hottest);
+        vendor_test_start(&load->tests[load->test_count++], load->acceptance, card);
+    }
+}
+
+static void tick(const struct burn *burn, void *context)
+{
+    struct load *load = context;
+    const struct accept_options *options = load->acceptance->options;
+    if (burn->schedule.start)
+        begin(load);
+    traces_note(&load->traces);
+    link_watch_tick(&load->links, burn);
+    options->show_burn(burn, options->context);
+}
+
+static size_t count_running(const struct load *load)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < load->test_count; i++)
+        count += vendor_test_is_running(&load->tests[i]);
+    return count;
+}
+
+static void await_vendor_tests(struct load *load)
+{
+    const struct accept_options *options = load->acceptance->options;
+    for (double watch_due = 0, telling_due = 0; count_running(load) && !is_interrupted();) {
+        double now = clock_steady();
+        if (now >= telling_due) {
+            AUTO_FREE char *detail = text_format("vendor tests still running: %zu", count_running(load));
+            options->show_step(STEP_BURN, detail, options->context);
+            telling_due = now + TELLING_SECONDS;
+        }
+        if (now >= watch_due) {
+            subjects_read(load->acceptance->subjects, FIELD_LIST(F_TEMP, F_POWER));
+            traces_note(&load->traces);
+            watch_due = clock_steady() + WATCH_SECONDS;
+        }
+        sleep_unless_interrupted(clock_steady() + POLL_SECONDS);
+    }
+}
+
+static double known(struct value value)
+{
+    return value.status == STATUS_OK ? value.number : 0;
+}
+
+static void store_burner(const struct load *load, const struct burner *burner)
+{
+    struct acceptance *acceptance = load->acceptance;
+    const struct device *device = burner->subject.device;
+    const struct watch_log *log = &burner->log;
+    struct expected_rate expected = burner_expected_rate(&load->burn, burner);
+    acceptance->was_loaded[device->index] = burner->report.timed > 0;
+    if (!burner->report.timed)
+        return;
+    json_object_set_new(document_gpu(acceptance, device), "load",
+                        json_pack("{s:s, s:s, s:s, s:I}", "backend", BACKENDS[burner->order.device.backend]->name,
+                                  "precision", PRECISIONS[burner->order.precision].name, "kernel",
+                                  ENGINE_KEYS[burner->report.engine], "memory_tested",
+                                  (json_int_t)burner->report.memory.held));
+    document_measure(acceptance, device, MEASURE_COMPUTE,
+                     (struct measurement){burner_rate(burner), expected.usual, expected.least});
+    document_measure(acceptance, device, MEASURE_TEMPERATURE,
+                     (struct measurement){known(log->hottest), .most = log->temperature_limit});
+    document_measure(acceptance, device, MEASURE_POWER,
+                     (struct measurement){known(log->most_power), known(log->power_limit)});
+}
+
+static void finish_vendor_test(struct load *load, size_t place, struct findings *findings)
+{
+    static const char CHECK[] = "burn.temperature";
+    struct acceptance *acceptance = load->acceptance;
+    const struct device *card = load->tests[place].device;
+    double hottest = traces_peak(&load->traces, card, "temperature");
+    double limit = load->limits[place];
+    if (!(acceptance->was_loaded[card->index] = vendor_test_finish(&load->tests[place], findings)))
+        return;
+    json_object_set_new(document_gpu(acceptance, card), "load",
+                        json_pack("{s:s, s:n, s:n, s:n}", "backend", "vendor", "precision", "kernel", "memory_tested"));
+    document_measure(acceptance, card, MEASURE_TEMPERATURE, (struct measurement){hottest, .most = limit});
+    document_measure(acceptance, card, MEASURE_POWER, (struct measurement){traces_peak(&load->traces, card, "power")});
+    if (!hottest)
+        findings_add(findings, card, CHECK, LEVEL_UNKNOWN, "its temperature could not be read");
+    else if (hottest > limit)
+        findings_add(findings, card, CHECK, LEVEL_FAIL, "it reached %.0f C, over the limit of %.0f", hottest, limit)
+            ->remedy = "check its fans, airflow and heat sink";
+    else
+        findings_add(findings, card, CHECK, LEVEL_OK, "it reached %.0f C, within the limit of %.0f", hottest, limit);
+}
+
+void accept_burn(struct acceptance *acceptance, struct findings *findings)
+{
+    struct subjects *subjects = acceptance->subjects;
+    size_t cards = subjects->vendor_tested.count;
+    if (!subjects->count && !cards)
+        return;
+    double hottest = acceptance->options->site->limits[LIMIT_GPU_TEMPERATURE];
+    struct burn_options options = usual_burn_options(&acceptance->options->machine.source);
+    options.seconds = acceptance->options->seconds;
+    options.hottest = hottest == USUAL_HOTTEST ? 0 : hottest;
+    AUTO_FREE struct vendor_test *tests = allocate_zeroed(cards + 1, sizeof *tests);
+    AUTO_FREE double *limits = allocate_zeroed(cards + 1, sizeof *limits);
+    struct load load = {
+        acceptance, {&options, subjects, .show_progress = tick, &load}, .links = {acceptance}, .tests = tests, limits};
+
+    subjects_read(subjects, FIELD_LIST(USAGE_FIELDS, F_TEMP, F_POWER));
+    traces_open(&load.traces, acceptance);
+    traces_note(&load.traces);
+    burn_run(&load.burn);
+    if (cards)
+        begin(&load);
+    await_vendor_tests(&load);
+    traces_note(&load.traces);
+    cpu_load_finish(&load.processors, findings);
+
+    link_watch_finish(&load.links, &load.burn, &acceptance->ledger);
+    burn_judge(&load.burn, findings);
+    FOR_EACH_BURNER (burner, &load.burn)
+        store_burner(&load, burner);
+    for (size_t i = 0; i < load.test_count; i++)
+        finish_vendor_test(&load, i, findings);
+    traces_finish(&load.traces, findings);
+    free(load.burn.burners);
+}

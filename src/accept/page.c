@@ -1,0 +1,213 @@
+#include "accept/page.h"
+
+#include "accept/document.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "format/cell.h"
+#include "format/markup.h"
+
+static const char STYLE[] =
+    "body{font:14px/1.4 system-ui,sans-serif;color:#1a1a1a;background:#fff;max-width:1000px;margin:24px auto;"
+    "padding:0 16px}"
+    "h1{font-size:28px;margin:0}h2{font-size:17px;margin:26px 0 8px;break-after:avoid}p{margin:6px 0}"
+    "header{border:2px solid;border-left-width:12px;padding:12px 16px}header p{color:#1a1a1a}"
+    "table{border-collapse:collapse;width:100%;margin:8px 0}tr,figure{break-inside:avoid}"
+    "th,td{text-align:left;vertical-align:top;padding:4px 10px 4px 0;border-bottom:1px solid #ddd;white-space:nowrap}"
+    "th{border-color:#555}td.text{white-space:normal;overflow-wrap:anywhere}header p{overflow-wrap:anywhere}"
+    "small{display:block;color:#555;font-weight:normal}"
+    ".ok{color:#1a6b2a}.info{color:#245a8d}.unknown{color:#5b4a86}.warn{color:#9a5b00}.fail{color:#b3261e}"
+    "figure{margin:12px 0}figcaption{font-weight:bold}.chart{width:100%}figure>svg{max-width:100%;height:auto}"
+    ".key{margin-right:14px;display:inline-block}"
+    "@page{margin:14mm}@media print{body{font-size:10.5px;margin:0;padding:0;max-width:none}"
+    "h2{margin-top:16px}figure>svg{max-height:220mm}}";
+
+void report_text_write(FILE *out, const char *text)
+{
+    markup_write(out, cell_of_text(text).text);
+}
+
+const char *verdict_of(const struct acceptance *acceptance)
+{
+    static const char *const WORDS[][LEVEL_COUNT] = {
+        {"INCOMPLETE", "INCOMPLETE", "INCOMPLETE", "INCOMPLETE, with warnings", "FAIL, and incomplete"},
+        {"PASS", "PASS", "UNKNOWN: not everything was tested", "WARNING", "FAIL"}};
+    return WORDS[acceptance->is_complete][findings_worst(&acceptance->ledger.findings, NULL)];
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "-";
+}
+
+static double number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static void write_between(FILE *out, const char *before, const char *text, const char *after)
+{
+    fputs(before, out);
+    report_text_write(out, text);
+    fputs(after, out);
+}
+
+static void write_level(FILE *out, const char *key)
+{
+    fprintf(out, "<td class=%s><b>%s</b>", key, key);
+}
+
+static void write_finding(FILE *out, const json_t *finding)
+{
+    fputs("<tr>", out);
+    write_level(out, text_at(finding, "level"));
+    if (json_is_integer(json_object_get(finding, "index")))
+        fprintf(out, "<td>GPU %.0f", number_at(finding, "index"));
+    else
+        write_between(out, "<td>",
+                      json_is_null(json_object_get(finding, "bus_id")) ? "host" : text_at(finding, "bus_id"), "");
+    write_between(out, "<td>", text_at(finding, "step"), "");
+    write_between(out, "<td>", text_at(finding, "check"), "");
+    write_between(out, "<td class=text>", text_at(finding, "message"), "");
+    if (json_is_string(json_object_get(finding, "remedy")))
+        write_between(out, "<small>&rarr; ", text_at(finding, "remedy"), "</small>");
+    fputc('\n', out);
+}
+
+/* From the worst level down to the best of those given. */
+static void write_findings(FILE *out, const json_t *document, int worst, int best)
+{
+    const json_t *findings = json_object_get(document, "findings");
+    size_t count = 0;
+    for (int level = worst; level >= best; level--) {
+        FOR_EACH_ITEM (finding, findings) {
+            if (!text_equal(text_at(finding, "level"), LEVELS[level].key))
+                continue;
+            if (!count++)
+                fputs("<table><thead><tr><th>Level<th>Part<th>Step<th>Check<th>Finding</thead>\n", out);
+            write_finding(out, finding);
+        }
+    }
+    fputs(count ? "</table>\n" : "", out);
+}
+
+static void write_verdict(FILE *out, const struct acceptance *acceptance)
+{
+    const json_t *document = acceptance->document;
+    const json_t *host = json_object_get(document, "host");
+    size_t loaded = 0;
+    FOR_EACH (was_loaded, acceptance->was_loaded)
+        loaded += *was_loaded;
+    fprintf(out, "<header class=%s><h1>%s</h1>\n", text_at(document, "status"), verdict_of(acceptance));
+    write_between(out, "<p>Acceptance test of <b>", text_at(host, "name"), "</b>");
+    fprintf(out, ", from %.10s %.8s to %.10s %.8s UTC.\n", text_at(document, "time"), text_at(document, "time") + 11,
+            text_at(document, "end_time"), text_at(document, "end_time") + 11);
+    fprintf(out, "<p>%zu of its %.0f GPUs were loaded, in a burn set to %g s.%s%s\n", loaded,
+            number_at(host, "gpu_count"), acceptance->options->seconds,
+            is_brief(acceptance->options) ? " This is the brief form of the test." : "",
+            subjects_have_processor(acceptance->subjects) ? " Processors stood in for GPUs." : "");
+    write_between(out, "<p>Kernel ", text_at(host, "kernel"), "; anysmi " ANYSMI_VERSION ".</header>\n");
+    write_findings(out, document, LEVEL_FAIL, LEVEL_UNKNOWN);
+}
+
+static void write_inventory(FILE *out, const json_t *gpus)
+{
+    fputs("<h2>Inventory</h2>\n<table><thead><tr><th>GPU<th>Verdict<th>Name and UUID<th>Address<th>Serial number"
+          "<th>VBIOS<th>Driver<th>Memory</thead>\n",
+          out);
+    FOR_EACH_ITEM (gpu, gpus) {
+        fprintf(out, "<tr><td>%.0f", number_at(gpu, "index"));
+        write_level(out, text_at(gpu, "status"));
+        write_between(out, "<td class=text>", text_at(gpu, "name"), "");
+        write_between(out, "<small>", text_at(gpu, "uuid"), "</small>");
+        write_between(out, "<td>", text_at(gpu, "bus_id"), "");
+        if (number_at(gpu, "pcie_generation") && number_at(gpu, "pcie_width"))
+            fprintf(out, "<small>Gen%.0f x%.0f</small>", number_at(gpu, "pcie_generation"),
+                    number_at(gpu, "pcie_width"));
+        for (const char *const *key = (const char *const[]){"serial", "vbios", "driver_version", NULL}; *key; key++)
+            write_between(out, "<td class=text>", text_at(gpu, *key), "");
+        fprintf(out, "<td>%s\n",
+                number_at(gpu, "memory") ? cell_printf("%.0f MiB", number_at(gpu, "memory") / 0x1p20).text : "-");
+    }
+    fputs("</table>\n", out);
+}
+
+static struct cell rounded_cell(double number)
+{
+    return cell_printf(number >= 100 ? "%.0f" : "%.3g", number);
+}
+
+static void write_measurement(FILE *out, const json_t *figure)
+{
+    double measured = number_at(figure, "measured");
+    bool is_outside =
+        measured < number_at(figure, "least") || (number_at(figure, "most") && measured > number_at(figure, "most"));
+    if (!measured) {
+        fputs("<td>-", out);
+        return;
+    }
+    fprintf(out, is_outside ? "<td class=fail><b>%s !</b>" : "<td>%s", rounded_cell(measured).text);
+    for (const char *const *key = (const char *const[]){"expected", "least", "most", NULL}; *key; key++)
+        if (number_at(figure, *key))
+            fprintf(out, "<small>%s %s</small>", *key, rounded_cell(number_at(figure, *key)).text);
+}
+
+static void write_figures(FILE *out, const json_t *gpus)
+{
+    fputs("<h2>Measured against expected</h2>\n<table><thead><tr><th>GPU<th>Load", out);
+    FOR_EACH (measure, MEASURES)
+        fprintf(out, "<th>%s<small>%s</small>", measure->title, measure->unit);
+    fputs("</thead>\n", out);
+    FOR_EACH_ITEM (gpu, gpus) {
+        const json_t *load = json_object_get(gpu, "load");
+        fprintf(out, "<tr><td>%.0f<td>%s", number_at(gpu, "index"), text_at(load, "backend"));
+        if (json_is_string(json_object_get(load, "kernel")))
+            fprintf(out, "<small>%s %s</small>", text_at(load, "precision"), text_at(load, "kernel"));
+        FOR_EACH (measure, MEASURES)
+            write_measurement(out, json_object_get(json_object_get(gpu, "figures"), measure->key));
+        fputc('\n', out);
+    }
+    fputs("</table>\n<small>A link is expected at its capacity, which no copy reaches, and power at the GPU's limit. "
+          "A figure beyond its least or most is marked with !.</small>\n",
+          out);
+}
+
+static void write_allreduces(FILE *out, const json_t *runs)
+{
+    if (!json_array_size(runs))
+        return;
+    fprintf(out, "<table><thead><tr><th>All-reduce over GPUs<th>Method<th>Largest size<th>%s, %s</thead>\n",
+            BUS_RATE.title, BUS_RATE.unit);
+    FOR_EACH_ITEM (run, runs) {
+        const json_t *gpus = json_object_get(run, "gpus");
+        FOR_EACH_ITEM (index, gpus)
+            fprintf(out, "%s%.0f", index_place ? ", " : "<tr><td class=text>", json_number_value(index));
+        fprintf(out, "<td>%s, %s<td>%g MiB", text_at(run, "backend"), text_at(run, "method"),
+                number_at(run, "size") / 0x1p20);
+        write_measurement(out, json_object_get(run, BUS_RATE.key));
+    }
+    fputs("</table>\n", out);
+}
+
+void accept_page_write(FILE *out, const struct acceptance *acceptance)
+{
+    const json_t *document = acceptance->document;
+    const json_t *gpus = json_object_get(document, "gpus");
+    fputs("<!doctype html>\n<html lang=en><meta charset=utf-8><meta name=viewport content='width=device-width'>\n"
+          "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+          out);
+    write_between(out, "<title>", text_at(json_object_get(document, "host"), "name"), ": ");
+    fprintf(out, "%s</title>\n<style>%s</style>\n", verdict_of(acceptance), STYLE);
+    write_verdict(out, acceptance);
+    write_inventory(out, gpus);
+    if (acceptance->picture)
+        fprintf(out, "<h2>Topology</h2>\n<figure>%s</figure>\n", acceptance->picture);
+    write_figures(out, gpus);
+    write_allreduces(out, json_object_get(document, "allreduce"));
+    fputs("<h2>During the burn</h2>\n", out);
+    if (!charts_write(out, json_object_get(document, "traces")))
+        fputs("<p>No temperature or power was read.\n", out);
+    fputs("<h2>Notes and passed checks</h2>\n", out);
+    write_findings(out, document, LEVEL_INFO, LEVEL_OK);
+    fputs("</html>\n", out);
+}

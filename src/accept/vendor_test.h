@@ -1,0 +1,18 @@
+/* Runs an adapter's test_cmd on a card that has neither CUDA nor OpenCL. */
+#pragma once
+
+#include "accept/accept.h"
+#include "base/shell.h"
+
+struct vendor_test {
+    const struct device *device;
+    struct shell shell;
+    struct error refusal;
+    double timeout;
+};
+
+void vendor_test_start(struct vendor_test *test, const struct acceptance *acceptance, const struct device *device);
+bool vendor_test_is_running(const struct vendor_test *test);
+
+/* Ends it if need be, judges it and frees it. Returns whether the test came to a verdict of its own. */
+bool vendor_test_finish(struct vendor_test *test, struct findings *findings);

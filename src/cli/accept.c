@@ -1,0 +1,140 @@
+#include "accept/document.h"
+#include "accept/folder.h"
+#include "accept/page.h"
+#include "base/interruption.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/burn_output.h"
+#include "cli/judging.h"
+#include "format/findings.h"
+
+enum {
+    QUICK,
+    DURATION,
+    FOLDER,
+    SITE,
+    ID,
+    FORCE,
+    ALLOW_CPU,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [QUICK] = {"--quick", NULL, "Burn for 10 s, after fewer and smaller copies"},
+    [DURATION] = {"--duration", "TIME", "Burn for so long: 90, 90s, 15m or 8h (30m)"},
+    [FOLDER] = {"-o|--output", "DIR", "Write the reports in this folder (.)"},
+    [SITE] = {"--site", "FILE", "The site's limits (" DEFAULT_SITE ")"},
+    [ID] = {ID_OPTION},
+    [FORCE] = {FORCE_OPTION},
+    [ALLOW_CPU] = {ALLOW_CPU_OPTION},
+};
+
+static const double USUAL_SECONDS = 30 * 60;
+
+struct choices {
+    struct accept_options options;
+    struct site site;
+    struct progress_display display;
+    const char *folder;
+};
+
+static bool parse_time(const char *text, double *seconds, struct error *error)
+{
+    static const char UNITS[] = "smh";
+    static const double LENGTHS[] = {1, 60, 3600};
+    const double longest = 30 * 24 * 3600;
+    AUTO_FREE char *digits = text_format("%.*s", (int)strcspn(text, UNITS), text);
+    const char *unit = text + strlen(digits);
+    if (text_to_number(digits, seconds) && strlen(unit) <= 1 &&
+        (*seconds *= *unit ? LENGTHS[strchr(UNITS, *unit) - UNITS] : 1) >= 1 && *seconds <= longest)
+        return true;
+    return fail(error, EXIT_USAGE, "--duration takes a time from 1s to 720h, such as 15m, not \"%.100s\"", text);
+}
+
+static void show_step(enum step step, const char *detail, void *display)
+{
+    clear_burn_progress(display);
+    if (detail)
+        fprintf(stderr, "  %s\n", detail);
+    else
+        fprintf(stderr, "Step %d of %d: %s\n", step + 1, STEP_COUNT, STEP_NAMES[step]);
+}
+
+/* Starting the drivers can take a minute, and a run that is interrupted then gets its report too. */
+static bool parse(const struct invocation *invocation, void *context, struct error *error)
+{
+    const char *const *values = invocation->values;
+    const struct collector_options *machine = &invocation->machine;
+    struct choices *choices = context;
+    double seconds = values[QUICK] ? usual_burn_options(&machine->source).seconds : USUAL_SECONDS;
+    if (values[QUICK] && values[DURATION])
+        return fail(error, EXIT_USAGE, "--quick and --duration cannot be combined");
+    if ((values[DURATION] && !parse_time(values[DURATION], &seconds, error)) ||
+        !site_load(&choices->site, values[SITE], machine->source.root, error))
+        return false;
+    choices->folder = values[FOLDER] ? values[FOLDER] : ".";
+    choices->options = (struct accept_options){*machine,  &choices->site,     seconds,          values[ALLOW_CPU],
+                                               show_step, show_burn_progress, &choices->display};
+    catch_interruptions();
+    return true;
+}
+
+static bool fit(struct subjects *subjects, const struct findings *findings, void *choices, struct error *error)
+{
+    (void)subjects;
+    (void)findings;
+    return folder_prepare(((const struct choices *)choices)->folder, error);
+}
+
+static void write_summary(const struct acceptance *acceptance)
+{
+    const struct findings *findings = &acceptance->ledger.findings;
+    findings_write(stdout, findings, "");
+    fputs(findings_worst(findings, NULL) == LEVEL_OK ? "" : "\n", stdout);
+    FOR_EACH_DEVICE (device, &acceptance->subjects->chosen)
+        printf("GPU %-3u %-7s  %s\n", device->index, LEVELS[findings_worst(findings, device)].key,
+               cell_or(&device->record, F_NAME, "").text);
+    printf("Verdict: %s\n", verdict_of(acceptance));
+}
+
+static int judge(const struct invocation *invocation, struct subjects *subjects, struct findings *findings,
+                 void *context)
+{
+    struct choices *choices = context;
+    struct acceptance acceptance = {&choices->options, subjects};
+    struct error error = {0};
+    char *paths[REPORT_KIND_COUNT] = {0};
+    accept_run(&acceptance, findings);
+    clear_burn_progress(&choices->display);
+    if (!folder_write_reports(choices->folder, &acceptance, paths, &error)) {
+        ledger_add(&acceptance.ledger, STEP_COUNT,
+                   &(struct finding){"accept.report", LEVEL_UNKNOWN, NULL, "the reports could not be written"});
+        document_finish(&acceptance);
+        report(&error);
+    }
+    if (invocation->wants_json)
+        json_write(stdout, json_incref(acceptance.document), false);
+    else
+        write_summary(&acceptance);
+    FOR_EACH (path, paths) {
+        if (*path)
+            fprintf(invocation->wants_json ? stderr : stdout, "Report: %s\n", cell_of_text(*path).text);
+        free(*path);
+    }
+    int status = exit_code_of_findings(&acceptance.ledger.findings);
+    accept_free(&acceptance);
+    return status;
+}
+
+static int run(struct invocation *invocation)
+{
+    static const struct stress_test TEST = {"accept.start", ID,  FORCE, ALLOW_CPU,
+                                            parse,          fit, judge, .allows_vendor_tests = true};
+    struct choices choices = {0};
+    int status = run_stress_test(&TEST, invocation, &choices);
+    site_free(&choices.site);
+    return status;
+}
+
+const struct command ACCEPT_COMMAND = {
+    "accept", "Run every test, and write a hand-over report", {OPTIONS, OPTION_COUNT}, run, .is_judge = true};
