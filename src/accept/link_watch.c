@@ -36,6 +36,8 @@ static void examine(int socket, void *context)
     double moment = clock_steady();
     for (size_t i = 0; i < findings.count; i++) {
         struct link_note note = {findings.items[i], .moment = moment};
+        snprintf(note.finding.message, sizeof note.finding.message, "during the burn: %.500s",
+                 findings.items[i].message);
         snprintf(note.check, sizeof note.check, "%s", note.finding.check);
         snprintf(note.remedy, sizeof note.remedy, "%s", note.finding.remedy ? note.finding.remedy : "");
         if (adopt_finding(&note.finding, acceptance->subjects) && note.finding.device)
@@ -46,19 +48,26 @@ static void examine(int socket, void *context)
     send(socket, &(struct link_note){.moment = moment}, sizeof(struct link_note), MSG_NOSIGNAL);
 }
 
-static void keep_if_worst(struct link_watch *watch, const struct link_note *note)
+static bool is_of_same_check(const struct link_note *a, const struct link_note *b)
 {
-    for (size_t i = 0; i < watch->count; i++) {
-        struct link_note *kept = &watch->worst[i];
-        if (kept->finding.device != note->finding.device || !text_equal(kept->check, note->check) ||
-            !text_equal(kept->finding.address.text, note->finding.address.text))
+    return a->finding.device == b->finding.device && text_equal(a->check, b->check);
+}
+
+/* A pass stands only until the same check has something else to say. */
+static void keep(struct link_watch *watch, const struct link_note *note)
+{
+    for (struct link_note *kept = watch->notes; kept && kept < watch->notes + watch->count; kept++) {
+        if (!is_of_same_check(kept, note))
             continue;
-        if (note->finding.level > kept->finding.level)
+        if (note->finding.level == LEVEL_OK || text_equal(kept->finding.message, note->finding.message))
+            return;
+        if (kept->finding.level == LEVEL_OK) {
             *kept = *note;
-        return;
+            return;
+        }
     }
-    watch->worst = reserve(watch->worst, &watch->capacity, watch->count + 1, sizeof *note);
-    watch->worst[watch->count++] = *note;
+    watch->notes = reserve(watch->notes, &watch->capacity, watch->count + 1, sizeof *note);
+    watch->notes[watch->count++] = *note;
 }
 
 /* An idle GPU slows its link to save power, so what was read of one counts for nothing. */
@@ -75,7 +84,7 @@ static void collect(struct link_watch *watch, const struct burn *burn)
                 continue;
             watch->was_seen[device->index] |= is_last;
             if (note.finding.device == device)
-                keep_if_worst(watch, &note);
+                keep(watch, &note);
         }
     }
     child_end(&watch->child, 0);
@@ -107,7 +116,7 @@ void link_watch_finish(struct link_watch *watch, const struct burn *burn, struct
         collect(watch, burn);
     child_end(&watch->child, 0);
     for (size_t i = 0; i < watch->count; i++) {
-        struct link_note *note = &watch->worst[i];
+        struct link_note *note = &watch->notes[i];
         note->finding.check = note->check;
         note->finding.remedy = *note->remedy ? note->remedy : NULL;
         ledger_add(ledger, STEP_BURN, &note->finding);
@@ -119,5 +128,5 @@ void link_watch_finish(struct link_watch *watch, const struct burn *burn, struct
                        &(struct finding){"accept.link", LEVEL_UNKNOWN, burner->subject.device,
                                          "the burn ended before its PCIe link had been read under load",
                                          "give a longer --duration"});
-    free(watch->worst);
+    free(watch->notes);
 }

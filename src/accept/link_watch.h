@@ -9,12 +9,12 @@ struct link_watch {
     double due;
     bool was_burning[MAX_DEVICES]; /* by index, when the current exam began */
     bool was_seen[MAX_DEVICES];    /* by an exam that began and ended under load */
-    struct link_note *worst;       /* for each check of each link */
+    struct link_note *notes;
     size_t count, capacity;
 };
 
 /* To be called about once a second. */
 void link_watch_tick(struct link_watch *watch, const struct burn *burn);
 
-/* Enters the worst that was seen of each link, and frees the watch. */
+/* Enters what was seen of each link, and frees the watch. */
 void link_watch_finish(struct link_watch *watch, const struct burn *burn, struct ledger *ledger);
