@@ -87,6 +87,7 @@ def is_running(process):
 def test_a_quick_run_on_processors(pocl):
     pocl.devices = 2
     add_sensor(pocl, 55)
+    pocl.write("dev/kmsg", "5,0,0,-;Linux version 6.8.0\n")
     result = pocl.run("accept", "--quick", "--allow-cpu", "-o", "reports")
     page, stored = sorted((pocl.folder / "reports").iterdir())
     document = json.loads(stored.read_text())

@@ -8,6 +8,7 @@
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "health/heat.h"
 #include "health/usage.h"
 
 static const double WATCH_SECONDS = 1;
@@ -36,7 +37,7 @@ static void begin(struct load *load)
     cpu_load_start(&load->processors, load->acceptance->options->machine.source.root,
                    subjects->count + subjects->vendor_tested.count);
     FOR_EACH_DEVICE (card, &subjects->vendor_tested) {
-        load->limits[load->test_count] = temperature_limit_of(&card->record, load->burn.options->hottest);
+        load->limits[load->test_count] = temperature_limit_of(&card->record, load->burn.options->usual_hottest);
         vendor_test_start(&load->tests[load->test_count++], load->acceptance, card);
     }
 }
@@ -134,10 +135,9 @@ void accept_burn(struct acceptance *acceptance, struct findings *findings)
     size_t cards = subjects->vendor_tested.count;
     if (!subjects->count && !cards)
         return;
-    double hottest = acceptance->options->site->limits[LIMIT_GPU_TEMPERATURE];
     struct burn_options options = usual_burn_options(&acceptance->options->machine.source);
     options.seconds = acceptance->options->seconds;
-    options.hottest = hottest == USUAL_HOTTEST ? 0 : hottest;
+    options.usual_hottest = acceptance->options->site->limits[LIMIT_GPU_TEMPERATURE];
     AUTO_FREE struct vendor_test *tests = allocate_zeroed(cards + 1, sizeof *tests);
     AUTO_FREE double *limits = allocate_zeroed(cards + 1, sizeof *limits);
     struct load load = {

@@ -5,8 +5,6 @@
 #include "stress/burn_worker.h"
 #include "stress/subjects.h"
 
-#define USUAL_HOTTEST 90.0 /* degrees C, unless the card's own limit is lower */
-
 struct burn_options {
     double seconds;
     double step;
@@ -14,7 +12,8 @@ struct burn_options {
     enum precision precision;
     bool wants_fastest; /* in place of that precision */
     bool may_use_library;
-    double hottest; /* degrees C; 0 for the default */
+    double hottest; /* degrees C; 0 for the lower of the next and the card's own limit */
+    double usual_hottest;
     double timeout, slow_timeout, exit_patience;
 };
 
@@ -83,5 +82,4 @@ struct expected_rate burner_expected_rate(const struct burn *burn, const struct 
 
 /* burn_watch.c: reads the sensors into every burner's log. */
 void burn_watch(struct burn *burn);
-double temperature_limit_of(const struct record *gpu, double chosen_limit);
 bool is_too_hot(const struct watch_log *log);

@@ -1,5 +1,5 @@
 #include "base/interruption.h"
-#include "base/number.h"
+#include "health/heat.h"
 #include "stress/burn.h"
 
 static void keep_highest(struct value *highest, struct value now)
@@ -8,20 +8,7 @@ static void keep_highest(struct value *highest, struct value now)
         *highest = now;
 }
 
-/* Newer NVIDIA GPUs give their limit only as a margin from the temperature now. */
-double temperature_limit_of(const struct record *gpu, double chosen_limit)
-{
-    if (chosen_limit)
-        return chosen_limit;
-    double limit = USUAL_HOTTEST;
-    for (const enum field_id *id = FIELD_LIST(F_TEMP_MAX, F_TEMP_SLOWDOWN); *id; id++)
-        limit = record_number(gpu, *id) > 0 ? smaller(limit, record_number(gpu, *id)) : limit;
-    if (record_has(gpu, F_TEMP) && record_has(gpu, F_TEMP_MARGIN) && !record_has(gpu, F_TEMP_MAX))
-        limit = smaller(limit, record_number(gpu, F_TEMP) + record_number(gpu, F_TEMP_MARGIN));
-    return limit;
-}
-
-static void note(struct watch_log *log, const struct device *device, double chosen_limit)
+static void note(struct watch_log *log, const struct device *device, const struct burn_options *options)
 {
     const struct record *gpu = &device->record;
     log->temperature = record_get(gpu, F_TEMP);
@@ -30,7 +17,8 @@ static void note(struct watch_log *log, const struct device *device, double chos
     keep_highest(&log->most_power, log->power);
     keep_highest(&log->power_limit, record_get(gpu, F_POWER_ENFORCED));
     if (!log->temperature_limit) {
-        log->temperature_limit = temperature_limit_of(gpu, chosen_limit);
+        log->temperature_limit =
+            options->hottest ? options->hottest : temperature_limit_of(gpu, options->usual_hottest);
         log->ecc_before = record_get(gpu, F_UNCORRECTED_TOTAL);
     }
     log->ecc_after = record_get(gpu, F_UNCORRECTED_TOTAL);
@@ -55,7 +43,7 @@ void burn_watch(struct burn *burn)
         return;
     FOR_EACH_BURNER (burner, burn) {
         bool is_loaded = burn->schedule.start && burner->ending == BURN_RUNNING;
-        note(&burner->log, burner->subject.device, burn->options->hottest);
+        note(&burner->log, burner->subject.device, burn->options);
         burner->log.readings += is_loaded;
         burner->log.missed_readings += is_loaded && burner->log.temperature.status != STATUS_OK;
     }
