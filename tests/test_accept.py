@@ -53,6 +53,16 @@ def cuda(cuda):
     return cuda.with_nccl()
 
 
+@pytest.fixture
+def unloadable(cuda):
+    return cuda.without_nvidia().rules("- CudaCount = 0")
+
+
+def finish(process):
+    err = process.stderr.read().decode()
+    return Result(process.wait(), process.stdout.read().decode(), err)
+
+
 def accept(machine, *arguments, duration=1, **options):
     return Report(machine, machine.run("accept", "--json", "--duration", duration, *arguments, **options))
 
@@ -175,7 +185,7 @@ def test_a_link_that_cannot_be_read_under_load_does_not_hold_up_the_burn(cuda):
 
 
 def test_a_slow_link_counts_only_on_a_gpu_that_is_loaded(cuda):
-    cuda.rules("* DeviceGetCurrPcieLinkGeneration = 1", "* DeviceGetUtilizationRates = 0 0", "0 CudaComputeMode = 2")
+    cuda.rules("* DeviceGetCurrPcieLinkGeneration = 1", "* DeviceGetVirtualizationMode = 0", "0 CudaComputeMode = 2")
     report = accept(cuda, duration=3)
     slow = [each for each in report.findings if each["check"] == "pcie.speed" and each["step"] == "burn"]
     assert [(each["index"], each["level"] in ("warn", "fail")) for each in slow] == [(1, True)]
@@ -196,14 +206,9 @@ def test_the_sites_temperature_limit_and_a_choice_of_gpus(cuda):
     assert {each["index"] for each in report.findings} == {None, 1}
 
 
-def finish(process):
-    err = process.stderr.read().decode()
-    return Result(process.wait(), process.stdout.read().decode(), err)
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_is_reported_as_incomplete(cuda, number):
-    with cuda.start("accept", "--json", "--duration", "1h", start_new_session=True) as process:
+@pytest.mark.parametrize(("number", "duration"), [(signal.SIGINT, "1h"), (signal.SIGTERM, "59s")])
+def test_an_interrupted_run_is_reported_as_incomplete(cuda, number, duration):
+    with cuda.start("accept", "--json", "--duration", duration, start_new_session=True) as process:
         try:
             load = wait_until(lambda: cpu_load_of(process))
             os.killpg(process.pid, number)
@@ -211,16 +216,16 @@ def test_an_interrupted_run_is_reported_as_incomplete(cuda, number):
         finally:
             process.kill()
     assert report.exit != 0
-    assert report.document["complete"] is False
+    assert (report.document["complete"], report.document["brief"]) == (False, duration == "59s")
     assert {level for _, _, level in report.alarms} == {"unknown"}
-    assert not {"ok", "info"} & set(report.column("status"))
+    assert report.alarms >= {(None, "accept.complete", "unknown"), (0, "burn.worker", "unknown")}
     assert "INCOMPLETE" in report.page.text
     assert "PASS" not in report.page.text
     assert not is_running(load)
 
 
 def test_the_processors_load_gives_way_and_dies_with_the_command(cuda):
-    with cuda.start("accept", "--duration", "1h") as process:
+    with cuda.start("accept", "--duration", 59) as process:
         try:
             load = wait_until(lambda: cpu_load_of(process))
             expected = [os.SCHED_OTHER] + [os.SCHED_IDLE] * len(os.sched_getaffinity(0))
@@ -240,9 +245,9 @@ def test_the_processors_load_gives_way_and_dies_with_the_command(cuda):
     ],
     ids=["pass", "fail", "absent", "hang"],
 )
-def test_a_vendors_own_test(machine, command, level, words):
-    machine.without_nvidia().add_entry(CARDS, test_cmd=f'[ "$CARD" = 0 ] && exit; {command}')
-    report = accept(machine, "--force", "--timeout", 2, env={"OCL_ICD_VENDORS": str(machine.bin)})
+def test_a_vendors_own_test(unloadable, command, level, words):
+    unloadable.add_entry(CARDS, test_cmd=f'[ "$CARD" = 0 ] && exit; {command}')
+    report = accept(unloadable, "--force", *["--timeout", 2] * command.startswith("sleep"))
     tests = [each for each in report.findings if each["check"] == "accept.vendor-test"]
     assert [(each["index"], each["level"]) for each in tests] == [(0, "ok"), (1, level)]
     assert words in report.says(1, "vendor-test")
@@ -251,15 +256,26 @@ def test_a_vendors_own_test(machine, command, level, words):
     assert report.gpus[0]["figures"]["peak_temperature"]["measured"] == 41
 
 
-@pytest.fixture
-def unloadable(cuda):
-    return cuda.without_nvidia().rules("- CudaCount = 0")
+def test_an_entry_adds_a_test_to_a_built_in_adapter_and_an_interruption_ends_it(unloadable):
+    unloadable.add_tool("cambricon")
+    note = unloadable.folder / "pid"
+    unloadable.add_entry("", vendor="Cambricon", test_cmd=f"echo $$ > {note}.$CARD; mv {note}.$CARD {note}; sleep 100")
+    with unloadable.start("accept", "--json", "--force", "-i", 0) as process:
+        try:
+            wait_until(note.exists)
+            process.terminate()
+            report = Report(unloadable, finish(process))
+        finally:
+            process.kill()
+    assert report.says(0, "vendor-test") == "its vendor's test was interrupted"
+    assert (report.column("loaded"), report.document["burn_seconds"]) == ([False], 1800)
+    wait_until(lambda: not is_running(Path("/proc", note.read_text().strip())))
 
 
 def test_a_card_without_any_test_is_unknown(unloadable):
     report = accept(unloadable.add_entry(CARDS), "--force")
     assert report.column("status") == ["unknown", "unknown"]
-    assert report.exit == 3
+    assert (report.exit, report.says(1, "accept.load")) == (3, "it has not been through the burn")
 
 
 def test_a_vendors_test_spares_a_card_that_may_be_busy(unloadable):
