@@ -151,7 +151,7 @@ def test_inventory_figures_and_hostile_names(cuda):
     assert [round(figures["compute"][key]) for key in ("measured", "expected", "least")] == [300, 400, 360]
     assert figures["host_to_device"]["least"] < figures["host_to_device"]["measured"] < 64
     assert set(report.document["traces"]["gpus"][1]["temperature"]) == {61}
-    for words in (HOSTILE, "1650000000001", "300 !", "Topology", "GPU temperature, C", "GPU power, W"):
+    for words in (HOSTILE, "1650000000001", "300 !", "GPU 0-1", "Topology", "GPU temperature, C", "GPU power, W"):
         assert words in report.page.text
     assert not report.page.tags & {"script", "img", "link"}
     assert not report.page.attributes & {"src", "href"}

@@ -2,6 +2,7 @@
 
 #include "accept/document.h"
 #include "base/memory.h"
+#include "base/set.h"
 #include "base/text.h"
 #include "format/cell.h"
 #include "format/markup.h"
@@ -14,6 +15,7 @@ static const char STYLE[] =
     "table{border-collapse:collapse;width:100%;margin:8px 0}tr,figure{break-inside:avoid}"
     "th,td{text-align:left;vertical-align:top;padding:4px 10px 4px 0;border-bottom:1px solid #ddd;white-space:nowrap}"
     "th{border-color:#555}td.text{white-space:normal;overflow-wrap:anywhere}header p{overflow-wrap:anywhere}"
+    "td.code{white-space:normal;overflow-wrap:break-word;max-width:14em}"
     "small{display:block;color:#555;font-weight:normal}"
     ".ok{color:#1a6b2a}.info{color:#245a8d}.unknown{color:#5b4a86}.warn{color:#9a5b00}.fail{color:#b3261e}"
     "figure{margin:12px 0}figcaption{font-weight:bold}.chart{width:100%}figure>svg{max-width:100%;height:auto}"
@@ -57,15 +59,46 @@ static void write_level(FILE *out, const char *key)
     fprintf(out, "<td class=%s><b>%s</b>", key, key);
 }
 
-static void write_finding(FILE *out, const json_t *finding)
+static bool is_of_gpu(const json_t *finding)
+{
+    return json_is_integer(json_object_get(finding, "index"));
+}
+
+/* What is said of several GPUs in the same words takes one row. */
+static bool share_row(const json_t *a, const json_t *b)
+{
+    for (const char *const *key = (const char *const[]){"message", "check", "level", "step", NULL}; *key; key++)
+        if (!json_equal(json_object_get(a, *key), json_object_get(b, *key)))
+            return false;
+    return a == b || (is_of_gpu(a) && is_of_gpu(b));
+}
+
+static bool starts_row(const json_t *findings, const json_t *finding)
+{
+    size_t place = 0;
+    while (!share_row(json_array_get(findings, place), finding))
+        place++;
+    return json_array_get(findings, place) == finding;
+}
+
+static void write_part(FILE *out, const json_t *findings, const json_t *finding)
+{
+    const char *address = json_string_value(json_object_get(finding, "bus_id"));
+    struct set gpus = {0};
+    FOR_EACH_ITEM (other, findings)
+        if (is_of_gpu(other) && share_row(other, finding))
+            set_add(&gpus, (unsigned)number_at(other, "index"));
+    if (is_of_gpu(finding))
+        fprintf(out, "<td>GPU %s", set_format(&gpus).text);
+    else
+        write_between(out, "<td>", address ? address : "host", "");
+}
+
+static void write_finding(FILE *out, const json_t *findings, const json_t *finding)
 {
     fputs("<tr>", out);
     write_level(out, text_at(finding, "level"));
-    if (json_is_integer(json_object_get(finding, "index")))
-        fprintf(out, "<td>GPU %.0f", number_at(finding, "index"));
-    else
-        write_between(out, "<td>",
-                      json_is_null(json_object_get(finding, "bus_id")) ? "host" : text_at(finding, "bus_id"), "");
+    write_part(out, findings, finding);
     write_between(out, "<td>", text_at(finding, "step"), "");
     write_between(out, "<td>", text_at(finding, "check"), "");
     write_between(out, "<td class=text>", text_at(finding, "message"), "");
@@ -81,11 +114,11 @@ static void write_findings(FILE *out, const json_t *document, int worst, int bes
     size_t count = 0;
     for (int level = worst; level >= best; level--) {
         FOR_EACH_ITEM (finding, findings) {
-            if (!text_equal(text_at(finding, "level"), LEVELS[level].key))
+            if (!text_equal(text_at(finding, "level"), LEVELS[level].key) || !starts_row(findings, finding))
                 continue;
             if (!count++)
                 fputs("<table><thead><tr><th>Level<th>Part<th>Step<th>Check<th>Finding</thead>\n", out);
-            write_finding(out, finding);
+            write_finding(out, findings, finding);
         }
     }
     fputs(count ? "</table>\n" : "", out);
@@ -125,7 +158,7 @@ static void write_inventory(FILE *out, const json_t *gpus)
             fprintf(out, "<small>Gen%.0f x%.0f</small>", number_at(gpu, "pcie_generation"),
                     number_at(gpu, "pcie_width"));
         for (const char *const *key = (const char *const[]){"serial", "vbios", "driver_version", NULL}; *key; key++)
-            write_between(out, "<td class=text>", text_at(gpu, *key), "");
+            write_between(out, "<td class=code>", text_at(gpu, *key), "");
         fprintf(out, "<td>%s\n",
                 number_at(gpu, "memory") ? cell_printf("%.0f MiB", number_at(gpu, "memory") / 0x1p20).text : "-");
     }
