@@ -91,6 +91,8 @@ CASES = [
     ("driver.fabric", lambda clinic: nvswitch(clinic).write("proc/77/comm", "nv-fabricmanage\n")),
     ("gpu.lost", rules("3 DeviceGetTemperature* = !15"), "fail", GPU),
     ("gpu.lost", device(GPU, config=b"\xff" * 64), "fail", GPU),
+    ("gpu.lost", rules("3 DeviceGetTemperature* = !999"), "warn", GPU),
+    ("gpu.lost", rules("3 DeviceGetSerial = !999")),
     ("gpu.ecc", rules("3 DeviceGetTotalEccErrors:1,0 = 2L"), "fail", GPU),
     ("gpu.ecc", rules("3 DeviceGetTotalEccErrors:1,1 = 2L"), "info", GPU),
     ("gpu.ecc", rules("3 DeviceGetTotalEccErrors:0,0 = 60000000L"), "warn", GPU),

@@ -41,9 +41,10 @@ def journal(clinic, this_boot="", earlier=""):
         f"\033[32m[    9.000000] \033[0m\033[31m{FALL}\033[0m\n",
         "x" * 100000 + f"\n{FALL}\n",
         f"{FALL}\r\n".encode("utf-16"),
+        FALL.replace(" ", "\xa0"),
         gzip.compress(FALL.encode()),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_forms_of_a_saved_log(clinic, content):
     assert of_file(clinic, content).remarks == FAILS

@@ -20,7 +20,7 @@ const struct check CHECKS[] = {
      NVIDIA_ONLY,
      {F_FABRIC_STATE, F_FABRIC_STATUS, F_FABRIC_SUMMARY, F_FABRIC_BANDWIDTH, F_FABRIC_CLUSTER}},
 
-    {"gpu.lost", OF_CARD, check_lost, 0, {F_TEMP, F_POWER, F_MEMORY_USED, F_UTIL_GPU}},
+    {"gpu.lost", OF_CARD, check_lost, 0, {MAIN_READINGS}},
     {"gpu.ecc",
      OF_ANSWERING,
      check_ecc,

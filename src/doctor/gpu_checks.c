@@ -19,6 +19,15 @@ static bool reads_all_ones(const struct visit *visit)
     return pci_config_read(config, class_offset, &word) && word == UINT32_MAX;
 }
 
+/* Some drivers give an error for a minor reading on every sound card. */
+static bool lacks_main_reading(const struct record *gpu)
+{
+    for (const enum field_id *id = FIELD_LIST(MAIN_READINGS); *id; id++)
+        if (record_status(gpu, *id) == STATUS_ERROR)
+            return true;
+    return false;
+}
+
 void check_lost(const struct visit *visit)
 {
     const struct error *fault = &visit->device->fault.error;
@@ -28,7 +37,7 @@ void check_lost(const struct visit *visit)
         say(visit, LEVEL_FAIL, REMEDY_POWER_CYCLE, "it has fallen off the PCI bus");
     else if (device_is_faulty(visit->device))
         say(visit, status == STATUS_NO_PERMISSION ? LEVEL_UNKNOWN : LEVEL_FAIL, remedy, "%s", fault->message);
-    else if (status != STATUS_OK)
+    else if (status == STATUS_ERROR ? lacks_main_reading(visit->gpu) : status != STATUS_OK)
         say(visit, status == STATUS_ERROR ? LEVEL_WARN : LEVEL_FAIL, remedy, "some readings failed: %s",
             STATUS_WORDS[status].phrase);
     else if (device_is_only_on_bus(visit->device))

@@ -9,9 +9,10 @@ double uptime_of_line(const char *line)
 {
     const char *digits = "0123456789";
     const char *field = line;
-    for (int i = 0; i < 2 && field; i++)
-        field = strspn(field, digits) && field[strspn(field, digits)] == ',' ? field + strspn(field, digits) + 1 : NULL;
-    if (field)
+    int skipped = 0; /* a record of the ring starts with its priority and its number */
+    for (size_t length; skipped < 2 && (length = strspn(field, digits)) && field[length] == ','; skipped++)
+        field += length + 1;
+    if (skipped == 2)
         return (double)strtoull(field, NULL, 10) / 1e6;
     for (const char *open = line; (open = strchr(open, '[')); open++) {
         const char *whole = open + 1 + strspn(open + 1, " ");

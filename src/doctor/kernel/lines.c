@@ -25,12 +25,14 @@ static void end_line(struct line_reader *reader)
     reader->length = 0;
 }
 
-/* A crash leaves NULs in a syslog. */
+/* A crash leaves NULs in a syslog, and mail turns blanks into no-break spaces. */
 static void feed(struct line_reader *reader, const char *bytes, size_t count)
 {
     for (const char *end = bytes + count; bytes < end; bytes++) {
         if (*bytes == '\n' || *bytes == '\r')
             end_line(reader);
+        else if (*bytes == '\xA0' && reader->length && reader->line[reader->length - 1] == '\xC2')
+            reader->line[reader->length - 1] = ' ';
         else if (*bytes && reader->length < LONGEST_LINE)
             reader->line[reader->length++] = *bytes;
     }

@@ -44,8 +44,8 @@ struct kernel_log {
 #define FOR_EACH_SIGN(each, log)                                                                                       \
     for (struct sign *each = (log)->signs; (each) && (each) < (log)->signs + (log)->count; (each)++)
 
-/* A line_reader's `take`. */
-void kernel_log_take(char *line, void *log);
+/* A line_reader's `take`, with the log as its context. */
+void kernel_log_take(char *line, void *context);
 
 bool kernel_log_knows_gpu(const struct kernel_log *log, struct bus_id address);
 
