@@ -132,6 +132,8 @@ def test_a_folder_includes_only_from_the_layers_below_it():
         "stress",
         "doctor",
         "accept",
+        "net",
+        "top",
         "cli",
     ]
     assert sorted(layers) == sorted(path.name for path in (PROJECT / "src").iterdir())
