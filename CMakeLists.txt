@@ -22,7 +22,7 @@ endif()
 # Libraries are linked statically and glibc dynamically: the one file runs anywhere, and can still load a driver.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
-foreach(library jansson expat z yaml pcre2-8 zstd)
+foreach(library jansson expat z yaml pcre2-8 zstd event_extra event_core ncursesw tinfo)
     find_library(ARCHIVE_${library} lib${library}.a)
     if(NOT ARCHIVE_${library})
         message(FATAL_ERROR "lib${library}.a is missing; ./dev build installs what the build needs")
