@@ -97,9 +97,9 @@ def test_a_saved_report_is_not_mixed_with_this_machine(clinic):
     assert {"kernel-log.xid", "pcie.acs", "link.nvlink"} <= {each["check"] for each in diagnosis.above("info")}
 
 
-def resent(clinic):
+def resent(clinic, **env):
     """The findings on the machine, those from its archive, and all the archive's bytes."""
-    live = clinic.doctor("--save", "sent.tar.gz")
+    live = clinic.doctor("--save", "sent.tar.gz", env=env)
     subprocess.run(["tar", "-xzf", "sent.tar.gz"], cwd=clinic.folder, check=True)
     clinic.root.rename(clinic.folder / "gone")
     clinic.without_nvidia()
@@ -118,8 +118,8 @@ def test_an_archive_gives_the_same_diagnosis_and_names_nobody(clinic):
     clinic.device("b0:00.0", config=config(acs=0xC)).port(1, state="2: INIT").sensor(0, "coretemp", 88, "Package id 0")
     clinic.toolkit("cuda-14.0", "14.0").site("expect: {gpus: 9}")
     clinic.log(
-        "NVRM: Xid (PCI:0000:3b:00): 94, pid=4100, name=secret, Contained: SM (0x1). RST: Yes",
-        "amdgpu 0000:d0:00.0: amdgpu: [gfxhub] page fault (src_id:0, for process secret pid 5 thread secret pid 6)",
+        "NVRM: Xid (PCI:0000:3b:00): 94, pid=4100, name=a, secret, Contained: SM (0x1). RST: Yes",
+        "amdgpu 0000:d0:00.0: amdgpu: [gfxhub] page fault (src_id:0, for process (secret) pid 5 thread secret pid 6)",
         "audit: user=secret",
     )
     live, sent, content = resent(clinic)
@@ -133,6 +133,14 @@ def test_an_archive_gives_the_same_diagnosis_and_names_nobody(clinic):
 def test_an_archive_of_a_broken_driver_and_an_unread_log(clinic, rule):
     live, sent, _ = resent(clinic.rules(rule).remove("dev/kmsg"))
     assert (sent.exit, sent.remarks) == (2, live.remarks)
+
+
+def test_an_archive_keeps_the_jobs_bounds_and_the_sites_file(clinic):
+    (clinic.folder / "site").write_text("expect: {model: A100}")
+    live, sent, content = resent(clinic.rules("- DeviceGetCount_v2 = 7"), SLURM_JOB_ID="1", ANYSMI_SITE="site")
+    assert (sent.exit, sent.remarks) == (2, live.remarks)
+    assert ("driver.count", "info", "7b:00.0") in sent.remarks
+    assert b'"check": "gpu.expected"' in content
 
 
 def test_an_archive_overwrites_nothing(clinic):

@@ -12,6 +12,7 @@ LOADED = "3 DeviceGetUtilizationRates = 99 40"
 GEN1 = "3 DeviceGetCurrPcieLinkGeneration = 1"
 XID = "NVRM: Xid (PCI:0000:3b:00): "
 AER = "pcieport 0000:{}: PCIe Bus Error: severity={}, type=Data Link Layer"
+NONFATAL = AER.format("b1:01.0", "Uncorrected (Non-Fatal)")
 LOW = resource(0xB0000000, 1 << 28)
 LOW_WINDOW = "pci_bus 0000:00: root bus resource [mem 0x90000000-0xfbffffff window]"
 NO_FABRIC = "* DeviceGetGpuFabricInfo* = !3"
@@ -36,6 +37,11 @@ def site(text):
 def guest(clinic):
     clinic.write("proc/cpuinfo", "flags: fpu hypervisor\n")
     return clinic
+
+
+def confined(clinic):
+    clinic.write(".dockerenv", "")
+    return clinic.rules(SEVEN)
 
 
 def all_low(clinic):
@@ -71,8 +77,16 @@ CASES = [
     ("driver.answers", lambda clinic: clinic.add_entry("no-such-tool"), "unknown", None),
     ("driver.count", rules(SEVEN), "fail", "7b:00.0"),
     ("driver.count", lambda clinic: clinic.rules(SEVEN).bind("7b:00.0", "vfio-pci"), "info", "7b:00.0"),
-    ("driver.count", lambda clinic: clinic.rules(SEVEN).write(".dockerenv", ""), "info", "7b:00.0"),
+    ("driver.count", confined, "info", "7b:00.0"),
     ("driver.count", site("expect: {gpus: 10}"), "fail", None),
+    ("driver.count", lambda clinic: confined(clinic).device("7b:00.0", config=b"\xff" * 64), "fail", "7b:00.0"),
+    ("driver.count", lambda clinic: confined(clinic).site("expect: {gpus: 8}"), "unknown", "7b:00.0"),
+    (
+        "driver.module",
+        lambda clinic: [clinic.rules(SEVEN).bind(address, None) for address in ALL],
+        "unknown",
+        "7b:00.0",
+    ),
     ("driver.version", rules("- Init_v2 = !18"), "fail", None),
     ("driver.version", lambda clinic: clinic.write("sys/module/nvidia/version", "575.51.03\n"), "fail", None),
     ("driver.module", lambda clinic: clinic.rules(SEVEN).bind("7b:00.0", "nouveau"), "fail", "7b:00.0"),
@@ -113,6 +127,8 @@ CASES = [
     ("gpu.temperature", rules("3 DeviceGetTemperature = 93"), "fail", GPU),
     ("gpu.temperature", rules("3 DeviceGetTemperature = 85", "3 DeviceGetMarginTemperature = v1 0"), "warn", GPU),
     ("gpu.temperature", site("limits: {gpu_temperature: 50}"), "fail", *ALL),
+    ("gpu.temperature", rules("3 Field:82,0 = 1; 110"), "warn", GPU),
+    ("gpu.temperature", rules("3 DeviceGetMarginTemperature = v1 -3", "3 Field:194,0 = 5; -2"), "fail", GPU),
     ("gpu.slowdown", rules("3 DeviceGetCurrentClocksEventReasons = 0x48L"), "fail", GPU),
     ("gpu.slowdown", rules("3 DeviceGetCurrentClocksEventReasons = 0x20L"), "warn", GPU),
     ("gpu.slowdown", rules("3 DeviceGetCurrentClocksEventReasons = 0x4000L"), "warn", GPU),
@@ -149,6 +165,8 @@ CASES = [
     ),
     ("pcie.speed", rules(GEN1, LOADED), "warn", GPU),
     ("pcie.speed", rules(GEN1), "info", GPU),
+    ("pcie.speed", rules(GEN1, LOADED, "3 DeviceGetMaxPcieLinkGeneration = 1"), "warn", GPU),
+    ("pcie.speed", device("a1:00.0", current_link_speed=""), "unknown", "2b:00.0", GPU),
     ("pcie.speed", device("a1:00.0", current_link_speed="8.0 GT/s"), "warn", "2b:00.0", GPU),
     ("pcie.replays", rules("3 DeviceGetPcieReplayCounter = 100 | 900"), "warn", GPU),
     ("pcie.replays", rules("3 DeviceGetPcieReplayCounter = 90000"), "info", GPU),
@@ -186,6 +204,7 @@ CASES = [
     ("link.nvlink-errors", rules("3 Field:161,1 = 3; 5L"), "info", GPU),
     ("link.xgmi", xgmi([2, 3], [1], [1]), "warn", "d1:00.0", "d2:00.0"),
     ("link.xgmi", xgmi([2], [1])),
+    ("link.nvlink-errors", rules("3 Field:161,1 = !999"), "unknown", GPU),
     ("link.peer-access", rules("3 DeviceGetP2PStatus = 1"), "warn", GPU),
     ("kernel-log.xid", log(XID + "48, pid=1, name=x, An uncorrectable double bit error"), "fail", GPU),
     ("kernel-log.xid", log(*[XID + "45, pid=1, name=x, Ch 00000001"] * 50), "info", GPU),
@@ -205,6 +224,9 @@ CASES = [
     ("kernel-log.bus", log("NVRM: GPU 0000:3b:00.0: GPU has fallen off the bus."), "fail", GPU),
     ("kernel-log.aer", log(*[AER.format("b1:01.0", "Corrected")] * 9), "warn", "b1:01.0"),
     ("kernel-log.aer", log(AER.format("b1:01.0", "Uncorrectable (Fatal)")), "fail", "b1:01.0"),
+    ("kernel-log.aer", log(NONFATAL), "fail", "b1:01.0"),
+    ("kernel-log.aer", log(NONFATAL, "pcieport 0000:b1:01.0: error status/mask=00100000/0"), "info", "b1:01.0"),
+    ("kernel-log.aer", log("pcieport 0000:b1:01.0: DPC: containment event, status:0x1f01"), "fail", "b1:01.0"),
     ("kernel-log.aer", log(AER.format("c0:00.0", "Uncorrected (Fatal)"))),
     (
         "kernel-log.bar",
@@ -243,7 +265,7 @@ CASES = [
     ("host.temperature", lambda clinic: clinic.sensor(0, "coretemp", 88, "Package id 0", 95), "warn", None),
     ("host.temperature", lambda clinic: clinic.sensor(1, "nvme", 80, "Composite", 75), "fail", None),
     ("host.temperature", lambda clinic: clinic.sensor(0, "k10temp", 75, "Tctl", 70)),
-    ("host.temperature", lambda clinic: clinic.remove("sys/class/hwmon"), "unknown", None),
+    ("host.temperature", lambda clinic: clinic.remove("sys/class/hwmon/hwmon0"), "unknown", None),
     ("network.ports", lambda clinic: clinic.port(1, rate="100 Gb/sec (4X EDR)"), "warn", None),
     ("network.ports", lambda clinic: clinic.port(1, state="2: INIT"), "warn", None),
     ("network.ports", lambda clinic: clinic.port(1, state="1: DOWN"), "info", None),

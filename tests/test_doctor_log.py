@@ -38,7 +38,7 @@ def journal(clinic, this_boot="", earlier=""):
         f"\ufeff[Sun Feb 23 16:24:18 2025] {FALL}\n[Sun Feb 23 16:25:18 2025] {LOAD}\n",
         f"2025-07-06T21:45:45.304276-04:00 host kernel: {FALL}\n",
         f"\0\0\0Jul 07 18:36:09 host kernel: {FALL.replace('3b', '3B')}\n",
-        f"\033[32m[    9.000000] \033[0m\033[31m{FALL}\033[0m\n",
+        f"\033[32m[    9.000000] \033[0m\033[31m{FALL.replace(': ', ': ' + chr(27) + '[1m', 1)}\033[0m\n",
         "x" * 100000 + f"\n{FALL}\n",
         f"{FALL}\r\n".encode("utf-16"),
         FALL.replace(" ", "\xa0"),
@@ -52,8 +52,13 @@ def test_forms_of_a_saved_log(clinic, content):
 
 @pytest.mark.parametrize(
     "content",
-    ["", "dmesg: read kernel buffer failed: Operation not permitted\n", gzip.compress(BOOT.encode())[:-9]],
-    ids=range(3),
+    [
+        "",
+        "dmesg: read kernel buffer failed: Operation not permitted\n",
+        gzip.compress(BOOT.encode())[:-9],
+        bytes(range(256)) * 9 + b" 0000:",
+    ],
+    ids=range(4),
 )
 def test_what_is_no_whole_log_is_unknown(clinic, content):
     assert {each["level"] for each in of_file(clinic, content).findings} == {"unknown"}
@@ -79,6 +84,15 @@ def test_what_is_no_whole_log_is_unknown(clinic, content):
 )
 def test_only_the_last_boot_can_fail(clinic, content, remarks):
     assert of_file(clinic, content).remarks == remarks
+
+
+def test_other_programs_lines_do_not_count(clinic):
+    lines = [
+        f"kernel: [ 3600.000000] {FALL}",
+        f"sudo: alice : COMMAND=/usr/bin/grep {FALL.replace('3b', '1b')}",
+        "kata[77]: console=[    0.000000] Linux version 6",
+    ]
+    assert of_file(clinic, "".join(f"Jul  1 01:00:00 host {line}\n" for line in lines)).remarks == FAILS
 
 
 def test_one_dead_gpu_is_one_incident(clinic):

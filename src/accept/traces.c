@@ -4,10 +4,9 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "doctor/remedies.h"
+#include "doctor/doctor.h"
 #include "format/json.h"
 
-static const char CHECK[] = "host.temperature";
 static const double POINTS = 500;
 
 void traces_open(struct traces *traces, const struct acceptance *acceptance)
@@ -84,40 +83,11 @@ double traces_peak(const struct traces *traces, const struct device *device, con
     return peak;
 }
 
-static struct finding *judge_sensor(const struct sensor *sensor, const struct site *site, struct findings *findings)
-{
-    double limit = site->limits[sensor->kind == SENSOR_CPU ? LIMIT_CPU_TEMPERATURE : LIMIT_DISK_TEMPERATURE];
-    if (isnan(sensor->celsius))
-        return findings_add(findings, NULL, CHECK, LEVEL_UNKNOWN, "the temperature of %s cannot be read", sensor->name);
-    struct finding *finding =
-        findings_add(findings, NULL, CHECK, LEVEL_OK, "%s reached %.0f C under load, and the limit is %.0f",
-                     sensor->name, sensor->celsius, limit);
-    if (sensor->celsius > limit) {
-        finding->level = sensor->most && sensor->celsius > sensor->most ? LEVEL_FAIL : LEVEL_WARN;
-        finding->remedy = REMEDY_COOLING;
-    }
-    return finding;
-}
-
-/* As the doctor does, it makes a note of what the site has silenced. */
-static void judge_host(const struct traces *traces, struct findings *findings)
-{
-    const struct site *site = traces->acceptance->options->site;
-    bool is_silenced =
-        site->silenced && (text_is_one_of(CHECK, site->silenced) || text_is_one_of("host", site->silenced));
-    for (size_t i = 0; i < traces->hottest.count; i++) {
-        struct finding *finding = judge_sensor(&traces->hottest.items[i], site, findings);
-        if (!is_silenced || finding->level <= LEVEL_INFO)
-            continue;
-        text_append(finding->message, sizeof finding->message, " ", "(%s, silenced by the site)",
-                    LEVELS[finding->level].key);
-        finding->level = LEVEL_INFO;
-    }
-}
-
 void traces_finish(struct traces *traces, struct findings *findings)
 {
-    judge_host(traces, findings);
+    const struct site *site = traces->acceptance->options->site;
+    for (size_t i = 0; i < traces->hottest.count; i++)
+        apply_silence(site, judge_sensor(&traces->hottest.items[i], " under load", site, findings));
     json_object_set_new(traces->acceptance->document, "traces", traces->json);
     free(traces->hottest.items);
 }

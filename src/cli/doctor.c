@@ -57,7 +57,7 @@ static int judge(const struct invocation *invocation, struct exam *exam)
     else
         write_diagnosis(stdout, &findings, invocation->values[VERBOSE]);
     int status = exit_code_of_findings(&findings);
-    if (archive && !exam_save(exam, archive, &error)) {
+    if (archive && !exam_save(exam, &findings, archive, &error)) {
         report(&error);
         status = status ? status : LEVELS[LEVEL_UNKNOWN].exit_code;
     } else if (archive) {

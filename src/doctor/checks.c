@@ -42,7 +42,7 @@ const struct check CHECKS[] = {
      OF_ANSWERING,
      check_temperature,
      0,
-     {F_TEMP, F_TEMP_MAX, F_TEMP_SLOWDOWN, F_TEMP_MARGIN, F_TEMP_MEMORY, F_TEMP_MEMORY_MAX}},
+     {F_TEMP, F_TEMP_MAX, F_TEMP_SLOWDOWN, F_TEMP_MARGIN, F_MARGIN_SLOWDOWN, F_TEMP_MEMORY, F_TEMP_MEMORY_MAX}},
     {"gpu.slowdown",
      OF_ANSWERING,
      check_slowdown,

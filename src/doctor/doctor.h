@@ -3,6 +3,7 @@
 
 #include "collect/collector.h"
 #include "doctor/site.h"
+#include "health/sensors.h"
 #include "model/finding.h"
 
 struct exam;
@@ -30,9 +31,13 @@ void exam_judge(struct exam *exam, struct findings *findings);
 const struct snapshot *exam_machine(const struct exam *exam);
 
 /* save.c: the exam must have been opened with `will_save`, on this machine. It overwrites no file. */
-bool exam_save(const struct exam *exam, const char *path, struct error *error);
+bool exam_save(const struct exam *exam, const struct findings *findings, const char *path, struct error *error);
 
 void exam_close(struct exam *exam);
 
 /* Fails, with a suggestion, unless this names a check or a group. */
 bool check_name_is_known(const char *name, struct error *error);
+
+/* host_check.c: `when` follows the temperature in the message. */
+struct finding *judge_sensor(const struct sensor *sensor, const char *when, const struct site *site,
+                             struct findings *findings);

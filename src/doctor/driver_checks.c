@@ -64,8 +64,12 @@ void check_count(const struct visit *visit)
         const char *driver = record_text(&device->record, F_PCI_DRIVER);
         of_gpu.device = device;
         count += !is_intel_integrated(&device->record);
+        bool is_optional = site_number(visit, EXPECTED_GPUS) < 0 ||
+                           !text_equal(record_text(&device->record, F_STATE), STATE_UNREACHABLE) ||
+                           is_intel_integrated(&device->record);
         if (is_someone_elses(exam, device))
-            say(&of_gpu, LEVEL_INFO, NULL, "not examined: it is passed to a guest, kept from this job, or unused");
+            say(&of_gpu, is_optional ? LEVEL_INFO : LEVEL_UNKNOWN, NULL,
+                "not examined: it is passed to a guest, kept from this job, or unused");
         else if (device_is_only_on_bus(device) && should_answer(exam, device))
             say(&of_gpu, LEVEL_FAIL, "see the driver's and the kernel log's findings; without any, " REMEDY_RESEAT,
                 "it is on the PCI bus, and no driver lists it");
@@ -80,7 +84,8 @@ void check_count(const struct visit *visit)
             "GPUs: %zu, where the site expects %.0f", count, expected);
     else if (!exam->machine.count && expected)
         say(visit, exam->options.may_lack_gpus ? LEVEL_INFO : LEVEL_UNKNOWN,
-            "if there should be one, check its seat and its power", "no GPU shows, to a driver or on the PCI bus");
+            exam->options.may_lack_gpus ? NULL : "if there should be one, check its seat and its power",
+            "no GPU shows, to a driver or on the PCI bus");
     if (exam->machine.count && needs_root(visit) && !file_exists(PCI_DEVICES, exam->root))
         say(visit, LEVEL_UNKNOWN, NULL, "the PCI bus does not show, so a GPU that no driver lists would be missed");
     pass(visit, "GPUs: %zu, and the PCI bus has no other", count);
@@ -117,10 +122,23 @@ void check_version(const struct visit *visit)
         pass(visit, "NVIDIA's library and kernel module are both %s", library);
 }
 
+/* Some saved trees do not show the driver of any device. */
+static bool hides_drivers(const struct exam *exam)
+{
+    if (!exam->root)
+        return false;
+    AUTO_PATHS glob_t devices = paths_matching(exam->root, "/sys/bus/pci/devices/*");
+    AUTO_PATHS glob_t bound = paths_matching(exam->root, "/sys/bus/pci/devices/*/drive[r]");
+    return !bound.gl_pathc && devices.gl_pathc > exam->machine.count;
+}
+
 void check_module(const struct visit *visit)
 {
     const char *driver = record_text(visit->gpu, F_PCI_DRIVER);
-    if (text_equal(record_text(visit->gpu, F_STATE), STATE_NO_DRIVER))
+    bool is_unbound = text_equal(record_text(visit->gpu, F_STATE), STATE_NO_DRIVER);
+    if (is_unbound && hides_drivers(visit->exam))
+        say(visit, LEVEL_UNKNOWN, NULL, "this /sys does not show which driver any device has");
+    else if (is_unbound)
         say(visit, LEVEL_FAIL, "install its driver and load the module; under Secure Boot that must be signed",
             "no driver is bound to it");
     else if (text_is_one_of(driver, "nouveau|nvidiafb|rivafb|NovaCore"))

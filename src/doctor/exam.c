@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "collect/bus.h"
@@ -47,6 +48,14 @@ static void add_unlisted(struct exam *exam)
     }
 }
 
+/* Slurm's prologs and epilogs have a job's variables, and all the GPUs. */
+static bool is_confined(const struct exam *exam)
+{
+    if (exam->options.machine.from)
+        return exam->root && file_exists("%s" CONFINED_MARK, exam->root);
+    return host_is_container(exam->root) || (getenv("SLURM_JOB_ID") && !getenv("SLURM_SCRIPT_CONTEXT"));
+}
+
 static void read_machine(struct exam *exam, const struct request *request)
 {
     exam->now.time = clock_steady();
@@ -64,8 +73,7 @@ static void read_machine(struct exam *exam, const struct request *request)
             pci_route_read(exam->root, record_text(&device->record, F_BUS_ID),
                            &exam->routes[device_at - exam->machine.devices], &(struct error){0});
     }
-    exam->is_confined =
-        has_answer && !exam->options.machine.from && (host_is_container(exam->root) || getenv("SLURM_JOB_ID"));
+    exam->is_confined = has_answer && is_confined(exam);
 }
 
 static bool open_machine(struct exam *exam, struct error *error)
@@ -100,9 +108,9 @@ static void read_log(struct exam *exam)
     bool is_whole = options->kernel_log ? lines_of_file(&reader, options->kernel_log, &error)
                     : exam->root        ? lines_of_this_boot(&reader, exam->root, source->timeout, &error)
                                         : fail(&error, EXIT_OTHER, "that machine's kernel log is missing");
-    if (!is_whole || (!log->has_kernel_lines && !*log->gap))
+    if (!is_whole || ((!log->has_kernel_lines || 10 * reader.binary_lines > log->place.line) && !*log->gap))
         snprintf(log->gap, sizeof log->gap, "%s",
-                 is_whole ? "the log has nothing that looks like a kernel's lines" : error.message);
+                 is_whole ? "the log does not look like a kernel's text" : error.message);
     if (log->excerpt) {
         fprintf(log->excerpt, "%s%s\n", *log->gap ? INCOMPLETE_MARK : "kernel: the lines about GPUs end here",
                 log->gap);
@@ -182,22 +190,13 @@ struct exam *exam_open(const struct exam_options *options, struct error *error)
     return exam;
 }
 
-/* A silenced check still shows what it found, as a note. */
 void exam_judge(struct exam *exam, struct findings *findings)
 {
-    const char *silenced = exam->options.site->silenced;
-    uint64_t silent = silenced ? checks_called(silenced) : 0;
-    FOR_EACH_CHOSEN (check, exam) {
-        size_t first = findings->count;
+    size_t first = findings->count;
+    FOR_EACH_CHOSEN (check, exam)
         run_check(exam, check, findings);
-        for (struct finding *each; silent >> (check - CHECKS) & 1 && first < findings->count; first++) {
-            if ((each = &findings->items[first])->level <= LEVEL_INFO)
-                continue;
-            text_append(each->message, sizeof each->message, " ", "(%s, silenced by the site)",
-                        LEVELS[each->level].key);
-            each->level = LEVEL_INFO;
-        }
-    }
+    for (; first < findings->count; first++)
+        apply_silence(exam->options.site, &findings->items[first]);
 }
 
 const struct snapshot *exam_machine(const struct exam *exam)

@@ -78,6 +78,7 @@ static inline void place_finding(struct finding *finding, const char *address)
     snprintf(finding->address.text, sizeof finding->address.text, "%s", address);
 }
 
+bool is_off_bus(const struct exam *exam, const struct device *device);
 bool is_answering(const struct device *device);
 
 /* Passed to a guest, or kept from this job. */

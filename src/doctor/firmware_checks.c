@@ -65,7 +65,7 @@ void check_rebar(const struct visit *visit)
     else if (offered > size)
         say(visit, LEVEL_INFO, REMEDY_REBAR, "its BAR has %.0f MiB, and it offers %.0f", size / 0x1p20,
             offered / 0x1p20);
-    else if (!offered && memory &&
+    else if (memory &&
              (!is_made_by(visit->gpu, VENDOR_NVIDIA) || architecture_of(visit->gpu) >= ARCHITECTURE_AMPERE ||
               !record_has(visit->gpu, F_ARCHITECTURE)))
         say(visit, LEVEL_INFO, REMEDY_REBAR "; the card may need a newer VBIOS",

@@ -1,23 +1,12 @@
 #include <inttypes.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "doctor/checks.h"
 #include "health/heat.h"
 #include "health/usage.h"
-#include "sources/pci/config.h"
-
-/* A virtual function's ids are all ones too, but not its class. */
-static bool reads_all_ones(const struct visit *visit)
-{
-    const int class_offset = 8;
-    uint32_t word;
-    AUTO_CLOSE int config =
-        visit->exam->root ? pci_config_open(visit->exam->root, record_text(visit->gpu, F_BUS_ID)) : -1;
-    return pci_config_read(config, class_offset, &word) && word == UINT32_MAX;
-}
+#include "model/vendor.h"
 
 /* Some drivers give an error for a minor reading on every sound card. */
 static bool lacks_main_reading(const struct record *gpu)
@@ -33,7 +22,7 @@ void check_lost(const struct visit *visit)
     const struct error *fault = &visit->device->fault.error;
     enum status status = device_is_faulty(visit->device) ? visit->device->fault.status : record_failure(visit->gpu);
     const char *remedy = status == STATUS_LOST ? REMEDY_POWER_CYCLE : *fault->remedy ? fault->remedy : REMEDY_RESET;
-    if (reads_all_ones(visit))
+    if (is_off_bus(visit->exam, visit->device))
         say(visit, LEVEL_FAIL, REMEDY_POWER_CYCLE, "it has fallen off the PCI bus");
     else if (device_is_faulty(visit->device))
         say(visit, status == STATUS_NO_PERMISSION ? LEVEL_UNKNOWN : LEVEL_FAIL, remedy, "%s", fault->message);
@@ -77,8 +66,13 @@ void check_temperature(const struct visit *visit)
     const struct record *gpu = visit->gpu;
     double now = record_number(gpu, F_TEMP);
     double limit = temperature_limit_of(gpu, site_limit(visit, LIMIT_GPU_TEMPERATURE));
-    double slowdown = record_number(gpu, F_TEMP_SLOWDOWN);
-    double memory_limit = record_number(gpu, F_TEMP_MEMORY_MAX);
+    const double of_hbm = 95;
+    double slowdown = record_has(gpu, F_TEMP_MARGIN) && record_has(gpu, F_MARGIN_SLOWDOWN)
+                          ? now + record_number(gpu, F_TEMP_MARGIN) - record_number(gpu, F_MARGIN_SLOWDOWN)
+                          : record_number(gpu, F_TEMP_SLOWDOWN);
+    double memory_limit = !record_has(gpu, F_TEMP_MEMORY_MAX) && is_made_by(gpu, VENDOR_NVIDIA)
+                              ? of_hbm
+                              : record_number(gpu, F_TEMP_MEMORY_MAX);
     if (!needs(visit, F_TEMP))
         return;
     if (now >= limit)

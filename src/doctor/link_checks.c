@@ -55,12 +55,15 @@ void check_nvlink_errors(const struct visit *visit)
     } COUNTERS[] = {{L_REPLAYS, 0}, {L_RECOVERIES, 0}, {L_CRC_ERRORS, 100}};
     double total = 0;
     bool is_counted = false;
+    bool has_failed = false;
     if (!has_links(visit))
         return;
     FOR_EACH_ROW (link, record_list(visit->gpu, KIND_LINK)) {
         FOR_EACH (counter, COUNTERS) {
-            if (!record_flag(link, L_ACTIVE) || !record_has(link, counter->field))
+            if (!record_flag(link, L_ACTIVE) || !record_has(link, counter->field)) {
+                has_failed |= record_flag(link, L_ACTIVE) && !status_is_absent(record_status(link, counter->field));
                 continue;
+            }
             AUTO_FREE char *key =
                 text_format("NVLink %.0f, %s", record_number(link, L_NUMBER), FIELDS[counter->field].name);
             AUTO_FREE char *rise = rise_of(visit, key, record_number(link, counter->field), counter->harmless_rate);
@@ -70,6 +73,8 @@ void check_nvlink_errors(const struct visit *visit)
                 say(visit, LEVEL_WARN, REMEDY_NVLINK, "%s: %s", key, rise);
         }
     }
+    if (has_failed)
+        say(visit, LEVEL_UNKNOWN, NULL, "its NVLinks' error counters cannot be read");
     if (total && visit->findings->count == visit->findings_before)
         say(visit, LEVEL_INFO, NULL, "NVLink errors since its reset: %.0f, not seen to rise", total);
     if (is_counted)

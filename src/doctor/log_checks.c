@@ -1,4 +1,5 @@
 #include <math.h>
+#include <sys/param.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -54,10 +55,10 @@ static bool all_answer(const struct exam *exam)
     return exam->machine.count;
 }
 
-/* A few corrected errors are part of PCIe's design. */
 static struct symptom weigh(const struct exam *exam, const struct sign *sign)
 {
-    const size_t few_lines = 4;
+    const size_t few = 4;
+    size_t events = MAX(sign->echoes, sign->lines - sign->echoes);
     const struct meaning *meaning = &sign->meaning;
     struct symptom symptom = {sign, meaning->level, sign->has_address ? gpu_at(exam, sign->address) : NULL, ""};
     bool is_of_gpu = symptom.gpu || kernel_log_knows_gpu(&exam->log, sign->address);
@@ -75,7 +76,7 @@ static struct symptom weigh(const struct exam *exam, const struct sign *sign)
                (symptom.gpu ? is_answering(symptom.gpu) : !sign->has_address && all_answer(exam))) {
         symptom.level = symptom.gpu && meaning->topic != TOPIC_BAR ? LEVEL_WARN : LEVEL_INFO;
         symptom.caveat = "; the driver has started since";
-    } else if (meaning->topic == TOPIC_AER && meaning->level == LEVEL_WARN && sign->lines < few_lines) {
+    } else if ((meaning->traits & MAY_BE_CHANCE && events < few) || sign->refusals >= events) {
         symptom.level = LEVEL_INFO;
     }
     return symptom;
@@ -231,8 +232,10 @@ void check_log(const struct visit *visit)
                 ? "give --kmsg the output of `dmesg` or `journalctl -k`"
                 : "run this as root; a longer log takes log_buf_len=16M at boot",
             "%s", exam->log.gap);
+    else if (!has_signs && exam->log.boots.has_clock)
+        pass(visit, "the log has no such line, from %.0f s after the boot on", exam->log.boots.first_uptime);
     else if (!has_signs)
-        pass(visit, "this boot's log has no such line");
+        pass(visit, "the log has no such line");
 }
 
 void check_history(const struct visit *visit)

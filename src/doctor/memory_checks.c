@@ -24,12 +24,13 @@ void check_ecc(const struct visit *visit)
             "ask the vendor about it if the card is meant to be new",
             "uncorrected memory errors in its life: %.0f, and none since the driver loaded",
             record_number(gpu, F_EVER_UNCORRECTED_TOTAL));
-    if (record_number(gpu, F_CORRECTED_TOTAL) > site_limit(visit, LIMIT_CORRECTED_ERRORS))
+    if (may_have(visit, F_CORRECTED_TOTAL) &&
+        record_number(gpu, F_CORRECTED_TOTAL) > site_limit(visit, LIMIT_CORRECTED_ERRORS))
         say(visit, LEVEL_WARN, "watch the count, and have the card replaced if it goes on rising",
             "corrected memory errors since the driver loaded: %.0f", record_number(gpu, F_CORRECTED_TOTAL));
     if (record_has(gpu, F_ECC_PENDING) && !record_flag(gpu, F_ECC_PENDING))
         say(visit, LEVEL_INFO, "`anysmi -e 1` keeps it on", "ECC goes off at the next reboot");
-    pass(visit, "no uncorrected memory error, and %.0f corrected", record_number(gpu, F_CORRECTED_TOTAL));
+    pass(visit, "no uncorrected memory error since the driver loaded");
 }
 
 /* Ampere's rows took the place of pages. */

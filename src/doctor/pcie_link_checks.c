@@ -65,13 +65,18 @@ static bool is_busy(const struct visit *visit)
                                               (!*state || strtoul(state + 1, NULL, 10) < idle_state));
 }
 
+static bool has_better_sibling(const struct visit *visit, enum field_id id, unsigned own)
+{
+    FOR_EACH_SIBLING (sibling, visit)
+        if (record_number(&sibling->record, id) > own)
+            return true;
+    return false;
+}
+
 /* A guest may be given less on purpose, but then all its GPUs are. */
 static enum level level_of_shortfall(const struct visit *visit, enum field_id id, unsigned now)
 {
-    FOR_EACH_SIBLING (sibling, visit)
-        if (record_number(&sibling->record, id) > now)
-            return LEVEL_WARN;
-    return is_in_guest(visit) ? LEVEL_INFO : LEVEL_WARN;
+    return is_in_guest(visit) && !has_better_sibling(visit, id, now) ? LEVEL_INFO : LEVEL_WARN;
 }
 
 /* A card that is part of the processor has no link. */
@@ -96,15 +101,17 @@ void check_width(const struct visit *visit)
                        record_number(gpu, F_PCIE_GEN) < record_number(gpu, F_PCIE_GEN_MAX);
     card->now = lesser_known(card->now, (unsigned)record_number(gpu, F_PCIE_WIDTH));
     card->of_lower = MAX(card->of_lower, of_both);
-    card->of_upper = lesser_known(card->of_upper, of_both);
+    card->of_upper = card->of_upper ? card->of_upper : of_both;
     if (!has_link(visit, card, F_PCIE_WIDTH))
         return;
     FOR_EACH_HOP (hop, &hops) {
         unsigned possible = lesser_known(hop->of_lower, hop->of_upper);
-        if (hop->now && hop->now < possible && !hop->is_cards)
+        if (!hop->now)
+            say(visit, LEVEL_UNKNOWN, NULL, "the state of the link to the switch at %s cannot be read", hop->address);
+        else if (hop->now < possible && !hop->is_cards)
             say(visit, LEVEL_WARN, "reseat the switch's board or cable",
                 "the link to the switch at %s has %u of its %u lanes", hop->address, hop->now, possible);
-        else if (hop->now && hop->now < possible)
+        else if (hop->now < possible)
             say(visit, saves_power ? LEVEL_INFO : level_of_shortfall(visit, F_PCIE_WIDTH, hop->now),
                 REMEDY_RESEAT "; check the slot's \"Bifurcation\" in the BIOS",
                 "its PCIe link has %u of its %u lanes%s", hop->now, possible,
@@ -126,22 +133,26 @@ void check_speed(const struct visit *visit)
     unsigned of_both = (unsigned)record_number(gpu, F_PCIE_GEN_MAX);
     card->now = record_has(gpu, F_PCIE_GEN) ? (unsigned)record_number(gpu, F_PCIE_GEN) : card->now;
     card->of_lower = MAX(MAX(card->of_lower, of_both), (unsigned)record_number(gpu, F_PCIE_GEN_GPU_MAX));
-    card->of_upper = lesser_known(card->of_upper, of_both);
+    card->of_upper = card->of_upper ? card->of_upper : of_both;
     if (!has_link(visit, card, F_PCIE_GEN))
         return;
     FOR_EACH_HOP (hop, &hops) {
         unsigned possible = lesser_known(hop->of_lower, hop->of_upper);
-        if (hop->now && hop->now < possible && !hop->is_cards)
+        if (!hop->now)
+            say(visit, LEVEL_UNKNOWN, NULL, "the state of the link to the switch at %s cannot be read", hop->address);
+        else if (hop->now < possible && !hop->is_cards)
             say(visit, LEVEL_WARN, remedy, "the link to the switch at %s runs at Gen%u, and could at Gen%u",
                 hop->address, hop->now, possible);
-        else if (hop->now && hop->now < possible && is_busy(visit))
+        else if (hop->now < possible && is_busy(visit))
             say(visit, level_of_shortfall(visit, F_PCIE_GEN, hop->now), remedy,
                 "its PCIe link runs at Gen%u under load, and could at Gen%u", hop->now, possible);
-        else if (hop->now && hop->now < possible)
+        else if (hop->now < possible)
             say(visit, LEVEL_INFO, NULL, "its PCIe link idles at Gen%u of %u; `anysmi accept` judges it under load",
                 hop->now, possible);
         if (hop->is_cards && possible < hop->of_lower)
-            say(visit, LEVEL_INFO, NULL, "it is a Gen%u card in a Gen%u slot", hop->of_lower, possible);
+            say(visit, possible < 3 && has_better_sibling(visit, F_PCIE_GEN_MAX, possible) ? LEVEL_WARN : LEVEL_INFO,
+                "if the slot can do more, set its \"PCIe Link Speed\" to Auto in the BIOS",
+                "it is a Gen%u card in a Gen%u slot", hop->of_lower, possible);
     }
     pass(visit, "Gen%u, as fast as every link on its way can be", card->now);
 }

@@ -7,7 +7,7 @@
 #include "base/tar.h"
 #include "base/text.h"
 #include "doctor/checks.h"
-#include "format/json.h"
+#include "format/findings.h"
 #include "health/sensors.h"
 #include "sources/pci/pci.h"
 
@@ -29,7 +29,7 @@ static const char *const OF_MACHINE_FILES[] = {
     "/sys/class/kfd/kfd/topology/nodes/*/{properties,io_links/*/properties}",
     "/sys/{firmware/{efi,acpi,memmap,devicetree},hypervisor/type,module/{nvidia/version,nvidia_peermem,nv_peer_mem}}",
     "/sys/devices/system/node/node*/cpulist",
-    "/{proc/{cpuinfo,iomem,1/comm},.dockerenv,etc/anysmi/doctor.yaml}",
+    "/proc/{cpuinfo,iomem,1/comm}",
     CUDA_FOLDERS "/{version.json,version.txt,compat}",
 };
 
@@ -134,6 +134,14 @@ static void add_services(struct saver *saver)
         add(saver, TAR_FILE, "/proc/driver/nvidia/version", saver->buffer, strcspn(saver->buffer, "(\n"));
 }
 
+/* Takes over the reference. */
+static void add_json(struct saver *saver, const char *name, json_t *document)
+{
+    AUTO_FREE char *text = allocated(json_dumps(document, JSON_INDENT(1)));
+    tar_add(saver->archive, TAR_FILE, name, text, strlen(text));
+    json_decref(document);
+}
+
 static void add_snapshot(struct saver *saver, const struct exam *exam)
 {
     struct request request = exam->request;
@@ -141,12 +149,21 @@ static void add_snapshot(struct saver *saver, const struct exam *exam)
         request_remove(&request, id);
     request_add_list(&request, FIELD_LIST(P_ID, P_TYPE, P_MEMORY));
     request_add_kind(&request, KIND_WARNING);
-    AUTO_JSON json_t *snapshot = json_of_snapshot(&exam->machine, &request, (struct row_filter){0});
-    AUTO_FREE char *text = allocated(json_dumps(snapshot, JSON_INDENT(1)));
-    tar_add(saver->archive, TAR_FILE, TOP "/snapshot.json", text, strlen(text));
+    add_json(saver, TOP "/snapshot.json", json_of_snapshot(&exam->machine, &request, (struct row_filter){0}));
 }
 
-bool exam_save(const struct exam *exam, const char *path, struct error *error)
+/* Files cannot show a rising counter, or a library that does not load. */
+static void add_findings(struct saver *saver, const struct findings *findings)
+{
+    struct findings nameless = {allocate_zeroed(findings->count + 1, sizeof *findings->items)};
+    for (size_t i = 0; i < findings->count; i++)
+        if (!text_equal(findings->items[i].check, "gpu.leftovers"))
+            nameless.items[nameless.count++] = findings->items[i];
+    add_json(saver, TOP "/findings.json", json_of_findings(&nameless));
+    free(nameless.items);
+}
+
+bool exam_save(const struct exam *exam, const struct findings *findings, const char *path, struct error *error)
 {
     AUTO_JSON json_t *saved = json_object();
     AUTO_FREE struct saver *saver = allocate_zeroed(1, sizeof *saver);
@@ -156,7 +173,11 @@ bool exam_save(const struct exam *exam, const char *path, struct error *error)
         return fail(error, EXIT_USAGE, "cannot make %s: %s", path, strerror(errno));
     add_snapshot(saver, exam);
     tar_add(saver->archive, TAR_FILE, TOP "/kmsg.txt", exam->excerpt, exam->excerpt_size);
+    add_findings(saver, findings);
     add(saver, TAR_FOLDER, "", "", 0);
+    add(saver, TAR_FILE, DEFAULT_SITE, exam->options.site->text, strlen(exam->options.site->text));
+    if (exam->is_confined)
+        add(saver, TAR_FILE, CONFINED_MARK, "", 0);
     FOR_EACH (pattern, OF_MACHINE_FILES)
         add_matches(saver, saver->root, *pattern);
     for (size_t i = 0; i < exam->machine.count; i++) {

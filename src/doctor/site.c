@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "doctor/doctor.h"
+#include "doctor/checks.h"
 
 struct number_key {
     const char *key;
@@ -93,9 +93,8 @@ bool site_load(struct site *site, const char *path, const char *root, struct err
     const char *named = path ? path : getenv("ANYSMI_SITE");
     struct yaml_file file = {named && *named ? named : usual, .error = error};
     struct error cause;
-    AUTO_FREE char *text =
-        file.name != usual || file_exists("%s", usual) ? document_read(file.name, 1, &cause) : text_copy("");
-    *site = (struct site){0};
+    char *text = file.name != usual || file_exists("%s", usual) ? document_read(file.name, 1, &cause) : text_copy("");
+    *site = (struct site){.text = text};
     if (!text)
         return fail(error, EXIT_USAGE, "cannot read %s: %s", file.name, cause.message) ||
                advise(error, "%s", cause.remedy);
@@ -115,4 +114,15 @@ void site_free(struct site *site)
     FOR_EACH (text, site->texts)
         free(*text);
     free(site->silenced);
+    free(site->text);
+}
+
+void apply_silence(const struct site *site, struct finding *finding)
+{
+    if (finding->level <= LEVEL_INFO || !site->silenced ||
+        !(checks_called(site->silenced) & checks_called(finding->check)))
+        return;
+    text_append(finding->message, sizeof finding->message, " ", "(%s, silenced by the site)",
+                LEVELS[finding->level].key);
+    finding->level = LEVEL_INFO;
 }

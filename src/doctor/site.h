@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/yaml_file.h"
+#include "model/finding.h"
 
 #define DEFAULT_SITE "/etc/anysmi/doctor.yaml"
 
@@ -38,8 +39,12 @@ struct site {
     double numbers[EXPECTED_NUMBER_COUNT]; /* -1 where nothing is expected */
     char *texts[EXPECTED_TEXT_COUNT];
     char *silenced;
+    char *text; /* of the file */
 };
 
 /* Without a path it reads ANYSMI_SITE, or else the default file under `root` if that exists. It must be freed. */
 bool site_load(struct site *site, const char *path, const char *root, struct error *error);
 void site_free(struct site *site);
+
+/* A silenced check still shows what it found, as a note. */
+void apply_silence(const struct site *site, struct finding *finding);

@@ -1,9 +1,11 @@
 #include <stdarg.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "doctor/exam.h"
 #include "model/vendor.h"
+#include "sources/pci/config.h"
 
 struct finding *say(const struct visit *visit, enum level level, const char *remedy, const char *format, ...)
 {
@@ -83,6 +85,15 @@ char *rise_of(const struct visit *visit, const char *key, double count, double h
                                                 : NULL;
 }
 
+/* A virtual function's ids are all ones too, but not its class. */
+bool is_off_bus(const struct exam *exam, const struct device *device)
+{
+    const int class_offset = 8;
+    uint32_t word;
+    AUTO_CLOSE int config = exam->root ? pci_config_open(exam->root, record_text(&device->record, F_BUS_ID)) : -1;
+    return pci_config_read(config, class_offset, &word) && word == UINT32_MAX;
+}
+
 bool is_answering(const struct device *device)
 {
     return !device_is_faulty(device) && !device_is_only_on_bus(device) &&
@@ -95,7 +106,8 @@ bool is_someone_elses(const struct exam *exam, const struct device *device)
     if (text_equal(state, STATE_PASSED_THROUGH) ||
         (device_is_only_on_bus(device) && is_intel_integrated(&device->record)))
         return true;
-    return exam->is_confined && (text_equal(state, STATE_UNREACHABLE) || device->fault.status == STATUS_NO_PERMISSION);
+    return exam->is_confined && !is_off_bus(exam, device) &&
+           (text_equal(state, STATE_UNREACHABLE) || device->fault.status == STATUS_NO_PERMISSION);
 }
 
 size_t count_own_gpus(const struct exam *exam)

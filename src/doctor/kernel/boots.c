@@ -1,5 +1,6 @@
 #include "doctor/kernel/boots.h"
 
+#include <stddef.h>
 #include <time.h>
 
 #include "base/memory.h"
@@ -12,7 +13,7 @@ double uptime_of_line(const char *line)
     int skipped = 0; /* a record of the ring starts with its priority and its number */
     for (size_t length; skipped < 2 && (length = strspn(field, digits)) && field[length] == ','; skipped++)
         field += length + 1;
-    if (skipped == 2)
+    if (skipped == 2 && strchr(field, ';'))
         return (double)strtoull(field, NULL, 10) / 1e6;
     for (const char *open = line; (open = strchr(open, '[')); open++) {
         const char *whole = open + 1 + strspn(open + 1, " ");
@@ -21,6 +22,28 @@ double uptime_of_line(const char *line)
             return (double)strtoull(whole, NULL, 10) + (double)strtoul(point + 1, NULL, 10) / 1e6;
     }
     return -1;
+}
+
+/* A syslog's line has the time of day, the host, and the program with its id. */
+bool is_of_other_program(const char *line)
+{
+    const char *end = strstr(line, ": ");
+    char head[160];
+    char *words[3] = {0};
+    if (!end || *line == '[' || end - line >= (ptrdiff_t)sizeof head)
+        return false;
+    *(char *)mempcpy(head, line, (size_t)(end - line)) = '\0';
+    for (int i = 2; i >= 0; i--) {
+        char *blank = strrchr(head, ' ');
+        if (!blank && i)
+            return false;
+        words[i] = blank ? blank + 1 : head;
+        if (blank)
+            *blank = '\0';
+    }
+    return strchr(words[0], ':') != strrchr(words[0], ':') && text_has_only(words[1], "._-") &&
+           text_has_only(words[2], "._-/()[]@") && !text_starts_with(words[2], "kernel") &&
+           !strstr(words[2], "fabricmanager");
 }
 
 /* Or 0. A line from grep starts with its file's name. Without a year, January follows December. */
@@ -60,9 +83,13 @@ bool is_new_boot(struct boots *boots, const char *line, double uptime)
     const double disorder = 30;
     const double early = 120;
     bool has_mark = is_mark(line, uptime);
-    bool is_new = has_mark ||
-                  (uptime >= 0 ? uptime < boots->uptime - disorder && (uptime < early || strstr(line, "NVRM: loading"))
-                               : !boots->has_marks && *line != '[' && strstr(line, "kernel: NVRM: loading"));
+    bool seems_new = uptime >= 0
+                         ? uptime < boots->uptime - disorder && (uptime < early || strstr(line, "NVRM: loading"))
+                         : *line != '[' && strstr(line, "kernel: NVRM: loading");
+    bool is_new = has_mark || (seems_new && !boots->has_marks);
+    if (uptime >= 0 && (is_new || !boots->has_clock))
+        boots->first_uptime = uptime;
+    boots->has_clock = uptime >= 0 || (boots->has_clock && !is_new);
     boots->has_marks |= has_mark;
     boots->is_disordered |= is_new && is_earlier(line, boots->start);
     boots->uptime = uptime >= 0 || is_new ? uptime : boots->uptime;

@@ -17,9 +17,20 @@ enum {
     CHUNK = 64 * 1024
 };
 
+static void remove_colours(char *line)
+{
+    for (char *code = line; (code = strstr(code, "\033["));) {
+        const char *end = code + 2 + strspn(code + 2, "0123456789;");
+        end += *end != '\0';
+        memmove(code, end, strlen(end) + 1);
+    }
+}
+
 static void end_line(struct line_reader *reader)
 {
     reader->line[reader->length] = '\0';
+    remove_colours(reader->line);
+    reader->binary_lines += strpbrk(reader->line, "\1\2\3\4\5\6") != NULL;
     if (reader->length)
         reader->take(reader->line, reader->context);
     reader->length = 0;

@@ -14,6 +14,7 @@ struct line_reader {
     void *context;
     char line[LONGEST_LINE + 1];
     size_t length;
+    size_t binary_lines;
 };
 
 /* Plain or gzipped; "-" is standard input. These return false if lines are missing, after giving those that are not. */

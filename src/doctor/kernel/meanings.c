@@ -6,11 +6,15 @@
 
 #define CORRECTED                                                                                                      \
     {                                                                                                                  \
-        TOPIC_AER, LEVEL_WARN, "PCIe errors were corrected", REMEDY_SIGNAL, OF_ANY_DEVICE                              \
+        TOPIC_AER, LEVEL_WARN, "PCIe errors were corrected", REMEDY_SIGNAL, OF_ANY_DEVICE | MAY_BE_CHANCE              \
     }
 #define UNCORRECTED                                                                                                    \
     {                                                                                                                  \
         TOPIC_AER, LEVEL_FAIL, "a PCIe error could not be corrected", REMEDY_SIGNAL, OF_ANY_DEVICE                     \
+    }
+#define NONFATAL                                                                                                       \
+    {                                                                                                                  \
+        TOPIC_AER, LEVEL_FAIL, "a PCIe transfer failed", REMEDY_SIGNAL, OF_ANY_DEVICE | MAY_BE_REFUSAL                 \
     }
 #define NO_ADDRESS "a memory window (BAR) got no address", REMEDY_ADDRESSES
 #define NOT_STARTED                                                                                                    \
@@ -25,7 +29,8 @@ struct rule {
 };
 
 static const struct rule OF_NVIDIA[] = {
-    {{"fallen off the bus"}, {TOPIC_BUS, LEVEL_FAIL, "the GPU fell off the bus", REMEDY_POWER_CYCLE, TAKES_GPU_AWAY}},
+    {{"fallen off the bus", "GPU lost from the bus"},
+     {TOPIC_BUS, LEVEL_FAIL, "the GPU fell off the bus", REMEDY_POWER_CYCLE, TAKES_GPU_AWAY}},
     {{"API mismatch"},
      {TOPIC_DRIVER, LEVEL_FAIL, "a program's library and the kernel module are of different releases",
       REMEDY_ONE_RELEASE, OF_START}},
@@ -51,14 +56,17 @@ static const struct rule OF_SWITCH[] = {
 };
 
 static const struct rule OF_AMD[] = {
-    {{" 0 uncorrectable", " 0 correctable", " 0 new "}},
-    {{"uncorrectable hardware error", "poison consumption"},
+    {{" 0 uncorrectable", " 0 correctable", " 0 new ", " 0 deferred"}},
+    {{"uncorrectable hardware error", "poison consumption", "poison is consumed", "Uncorrectable error detected"},
      {TOPIC_AMDGPU, LEVEL_FAIL, "a hardware error could not be corrected",
       REMEDY_RESET "; if it comes back, have the card serviced"}},
+    {{" deferred hardware error"},
+     {TOPIC_AMDGPU, LEVEL_WARN, "memory has an error that no job has met yet", "reset the GPU when it is idle"}},
     {{" correctable hardware error"}, {TOPIC_AMDGPU, LEVEL_INFO, "hardware errors were corrected"}},
     {{"device lost from bus"}, {TOPIC_BUS, LEVEL_FAIL, "the GPU fell off the bus", REMEDY_POWER_CYCLE, TAKES_GPU_AWAY}},
     {{"Fatal error during GPU init", "amdgpu_device_ip_init failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_STARTED}},
-    {{"GPU Recovery Failed", "ASIC reset failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_RESET}},
+    {{"GPU Recovery Failed", "ASIC reset failed", "mode1 reset failed", "GPU reset end with ret = -"},
+     {TOPIC_AMDGPU, LEVEL_FAIL, NOT_RESET}},
     {{"reaches threshold value", "exceed threshold"},
      {TOPIC_AMDGPU, LEVEL_FAIL, "too many memory pages are bad", REMEDY_REPLACE}},
     {{"GPU over temperature", "Critical Temperature Fault"},
@@ -83,8 +91,18 @@ static const struct rule OF_DRM[] = {
 };
 
 static const struct rule OF_PORT[] = {
-    {{"severity=Correct"}, CORRECTED}, {{"severity=Uncorrect"}, UNCORRECTED}, {{NULL}}};
-static const struct rule OF_ROOT_PORT[] = {{{"Uncorrect"}, UNCORRECTED}, {{"Correct"}, CORRECTED}, {{NULL}}};
+    {{"severity=Correct"}, CORRECTED}, {{"(Non-Fatal)"}, NONFATAL}, {{"severity=Uncorrect"}, UNCORRECTED}, {{NULL}}};
+static const struct rule OF_ROOT_PORT[] = {
+    {{"(Non-Fatal)"}, NONFATAL}, {{"Uncorrect"}, UNCORRECTED}, {{"Correct"}, CORRECTED}, {{NULL}}};
+
+static const struct rule OF_LINK[] = {
+    {{"DPC: containment event"}, UNCORRECTED},
+    {{"): Link Down"},
+     {TOPIC_AER, LEVEL_WARN, "a PCIe link went down", "unless a reset did that, " REMEDY_RESEAT, OF_ANY_DEVICE}},
+    {{"device inaccessible"},
+     {TOPIC_BUS, LEVEL_FAIL, "the device did not wake up", REMEDY_POWER_CYCLE, OF_ANY_DEVICE | TAKES_GPU_AWAY}},
+    {{NULL}},
+};
 
 static const struct rule OF_RESOURCE[] = {
     {{"[io", "VF BAR", "ROM"}},
@@ -99,6 +117,7 @@ static const struct family {
     {"NVRM: ", OF_NVIDIA},        {"SXid (", OF_SWITCH},       {"detected NVSwitch", OF_SWITCH},
     {"GPU reset(", OF_AMD_RESET}, {"amdgpu", OF_AMD},          {"[drm]", OF_DRM},
     {"PCIe Bus Error", OF_PORT},  {" received", OF_ROOT_PORT}, {": BAR ", OF_RESOURCE},
+    {"pcieport ", OF_LINK},       {" to D0, ", OF_LINK},
 };
 
 struct meaning meaning_of_pcie_error(bool is_corrected)

@@ -15,9 +15,11 @@ enum topic {
 };
 
 enum trait {
-    OF_ANY_DEVICE = 1 << 0, /* it matters only on a GPU, or on the way to one */
-    OF_START = 1 << 1,      /* it is over once the driver has started */
-    TAKES_GPU_AWAY = 1 << 2 /* switches and ports then complain too */
+    OF_ANY_DEVICE = 1 << 0,  /* it matters only on a GPU, or on the way to one */
+    OF_START = 1 << 1,       /* it is over once the driver has started */
+    TAKES_GPU_AWAY = 1 << 2, /* switches and ports then complain too */
+    MAY_BE_CHANCE = 1 << 3,  /* a few are part of PCIe's design */
+    MAY_BE_REFUSAL = 1 << 4  /* of a request that the device does not support, as a later line tells */
 };
 
 struct meaning {

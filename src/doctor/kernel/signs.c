@@ -97,23 +97,22 @@ static void begin_boot(struct kernel_log *log)
                  "the log's boots are out of order, so the last one may not be this boot");
 }
 
-/* Leaves out the names of processes, each of which runs to its end mark or to the end of the line. */
+/* Leaves out the names of processes. One in an Xid has up to 15 characters of any kind, and the rest matters. */
 static void save_line(const struct kernel_log *log, char *line)
 {
-    static const struct {
-        const char *start, *end;
-    } NAMES[] = {{"name=", ", "}, {"rocess ", ")"}, {", in ", " ["}, {"comm", ")"}};
+    static const char *const BEFORE_NAMES[] = {"rocess ", ", in ", "comm"};
+    const size_t longest_name = 15;
     if (!log->excerpt)
         return;
-    FOR_EACH (name, NAMES) {
-        char *start = strstr(line, name->start);
-        if (!start)
-            continue;
-        start += strlen(name->start);
-        const char *end = strstr(start, name->end);
-        end = end ? end : start + strlen(start);
-        memmove(start, end, strlen(end) + 1);
+    char *name = strstr(line, "name=");
+    if (name) {
+        name += strlen("name=");
+        const char *end = memrchr(name, ',', strnlen(name, longest_name + 1));
+        memmove(name, end ? end : "", end ? strlen(end) + 1 : 1);
     }
+    FOR_EACH (before, BEFORE_NAMES)
+        if ((name = strstr(line, *before)))
+            *name = '\0';
     fprintf(log->excerpt, "%s\n", line);
 }
 
@@ -135,6 +134,7 @@ static struct sign *add_sign(struct kernel_log *log, struct meaning meaning, con
     }
     sign->meaning = meaning;
     sign->lines++;
+    sign->echoes += meaning.topic == TOPIC_AER && strstr(line, " received");
     sign->bursts += log->place.uptime - sign->last.uptime >= pause && sign->last.uptime >= 0;
     sign->last = log->place;
     return sign;
@@ -209,6 +209,16 @@ static bool note_version(struct kernel_log *log, const char *line)
     return false;
 }
 
+static bool note_refusal(struct kernel_log *log, const char *line)
+{
+    struct sign like = {0};
+    like.has_address = find_address(line, &like.address);
+    FOR_EACH_SIGN (sign, log)
+        if (!sign->earlier_boots && sign->meaning.traits & MAY_BE_REFUSAL && is_of_same_device(sign, &like))
+            return ++sign->refusals;
+    return false;
+}
+
 static bool note_gap(struct kernel_log *log, const char *line)
 {
     snprintf(log->gap, sizeof log->gap, "%.300s", strstr(line, INCOMPLETE_MARK) + strlen(INCOMPLETE_MARK));
@@ -220,9 +230,13 @@ static const struct {
     const char *needle;
     bool (*note)(struct kernel_log *log, const char *line);
 } NOTES[] = {
-    {": assigned", note_assignment},           {"] type 00 class 0x", note_device},
-    {"root bus resource [mem", note_window},   {"event severity", note_severity},
-    {"module has the version ", note_version}, {INCOMPLETE_MARK, note_gap},
+    {": assigned", note_assignment},
+    {"] type 00 class 0x", note_device},
+    {"root bus resource [mem", note_window},
+    {"event severity", note_severity},
+    {"module has the version ", note_version},
+    {INCOMPLETE_MARK, note_gap},
+    {"error status/mask=00100000/", note_refusal},
 };
 
 static void take_trouble(struct kernel_log *log, char *line, struct meaning meaning)
@@ -242,6 +256,8 @@ static void take_trouble(struct kernel_log *log, char *line, struct meaning mean
 void kernel_log_take(char *line, void *context)
 {
     struct kernel_log *log = context;
+    if (is_of_other_program(line))
+        return;
     log->place = (struct log_place){log->place.line + 1, uptime_of_line(line)};
     if (is_new_boot(&log->boots, line, log->place.uptime)) {
         begin_boot(log);

@@ -19,6 +19,8 @@ struct sign {
     struct bus_id address;
     bool has_address;
     size_t lines;
+    size_t echoes; /* lines in which a root port repeats a PCIe error */
+    size_t refusals;
     unsigned bursts;        /* a minute or more apart */
     unsigned earlier_boots; /* 0 for a sign of this boot */
     unsigned bars;          /* a bit for each that still lacks an address */
