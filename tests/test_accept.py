@@ -246,7 +246,7 @@ def test_the_processors_load_gives_way_and_dies_with_the_command(cuda):
     ids=["pass", "fail", "absent", "hang"],
 )
 def test_a_vendors_own_test(unloadable, command, level, words):
-    unloadable.add_entry(CARDS, test_cmd=f'[ "$CARD" = 0 ] && exit; {command}')
+    unloadable.add_entry(CARDS, test_cmd=f'[ "$CARD" = 0 ] && exec sleep 0.6; {command}')
     report = accept(unloadable, "--force", *["--timeout", 2] * command.startswith("sleep"))
     tests = [each for each in report.findings if each["check"] == "accept.vendor-test"]
     assert [(each["index"], each["level"]) for each in tests] == [(0, "ok"), (1, level)]
@@ -327,3 +327,52 @@ def test_a_cpu_quota_is_left_to_the_workers(cuda):
 
 def test_help_fits_a_terminal(machine):
     assert max(map(len, machine.out("accept", "--help").splitlines())) <= 80
+
+
+def during_the_burn(machine, act, *arguments, duration=2):
+    with machine.start("accept", "--json", "--duration", duration, *arguments) as process:
+        read_until(process, " +GPU 0")
+        act(process)
+        return Report(machine, finish(process))
+
+
+def test_two_signals_at_once_are_one_interruption(cuda):
+    def interrupt(process):
+        process.terminate()
+        time.sleep(0.02)
+        process.terminate()
+
+    assert during_the_burn(cuda, interrupt, duration=30).document["complete"] is False
+
+
+def test_the_log_under_load_counts_for_every_gpu(cuda):
+    xids = "NVRM: Xid (PCI:0000:0b:00): 13, pid=1, name=anysmi, x\nNVRM: Xid (PCI:0000:1b:00): 79, x\n"
+    cuda.write("dev/kmsg", "kernel: all is well\n")
+    report = during_the_burn(cuda, lambda _: cuda.write("dev/kmsg", xids), "-i", 0)
+    assert [(each["bus_id"], each["level"]) for each in report.findings if "Xid" in each["message"]] == [
+        ("0000:1b:00.0", "fail"),
+        ("0000:0b:00.0", "warn"),
+    ]
+
+
+def test_hot_memory_a_silent_sensor_and_a_folder_that_goes(cuda):
+    add_sensor(cuda.rules("1 Field:82,0 = 1; 110"), 50)
+
+    def act(_):
+        cuda.write("sys/class/hwmon/hwmon0/temp1_input", "")
+        (cuda.folder / "reports").rmdir()
+        (cuda.folder / "reports").touch()
+
+    assert during_the_burn(cuda, act, "-o", "reports", duration=4).alarms == {
+        (1, "burn.temperature", "warn"),
+        (None, "host.temperature", "unknown"),
+    }
+
+
+def test_a_broken_allreduce_passes_no_gpu(cuda):
+    assert accept(cuda.rules("- Launch:nccl = error")).column("status") == ["unknown"] * 2
+
+
+def test_a_vendors_test_that_ends_at_once_is_no_load(unloadable):
+    report = accept(unloadable.add_entry(CARDS, test_cmd="true"), "--force", duration="8h")
+    assert (report.column("loaded"), report.column("status")) == ([False] * 2, ["unknown"] * 2)

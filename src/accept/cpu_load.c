@@ -93,6 +93,8 @@ void cpu_load_finish(struct cpu_load *load, struct findings *findings)
         clock_gettime(clock, &used);
     if (child_receive(&load->child, &(char){0}, 1, clock_steady()) == 0)
         findings_add(findings, NULL, CHECK, LEVEL_UNKNOWN, "the load on the processors ended before the burn did");
+    else if (!used.tv_sec)
+        findings_add(findings, NULL, CHECK, LEVEL_INFO, "the load on the processors got under a second of their time");
     else
         findings_add(findings, NULL, CHECK, LEVEL_OK, "%u threads loaded the processors, for %.1f s of CPU time",
                      load->threads, (double)used.tv_sec + 1e-9 * (double)used.tv_nsec);

@@ -67,5 +67,5 @@ bool adopt_finding(struct finding *finding, const struct subjects *subjects)
         return true;
     if (!*finding->address.text)
         snprintf(finding->address.text, sizeof finding->address.text, "%s", record_text(&theirs->record, F_BUS_ID));
-    return !counterpart(theirs, &subjects->all);
+    return finding->level == LEVEL_FAIL || !counterpart(theirs, &subjects->all);
 }

@@ -33,7 +33,10 @@ const char *verdict_of(const struct acceptance *acceptance)
     static const char *const WORDS[][LEVEL_COUNT] = {
         {"INCOMPLETE", "INCOMPLETE", "INCOMPLETE", "INCOMPLETE, with warnings", "FAIL, and incomplete"},
         {"PASS", "PASS", "UNKNOWN: not everything was tested", "WARNING", "FAIL"}};
-    return WORDS[acceptance->is_complete][findings_worst(&acceptance->ledger.findings, NULL)];
+    const struct subjects *subjects = acceptance->subjects;
+    enum level level = findings_worst(&acceptance->ledger.findings, NULL);
+    bool is_partial = acceptance->is_complete && level <= LEVEL_INFO && subjects->chosen.count < subjects->all.count;
+    return is_partial ? "PASS, for the chosen GPUs only" : WORDS[acceptance->is_complete][level];
 }
 
 static const char *text_at(const json_t *object, const char *key)

@@ -83,11 +83,25 @@ double traces_peak(const struct traces *traces, const struct device *device, con
     return peak;
 }
 
+static bool is_mostly_unread(const json_t *series)
+{
+    size_t unread = 0;
+    for (size_t point = 0; point < json_array_size(series); point++)
+        unread += json_is_null(json_array_get(series, point));
+    return 2 * unread > json_array_size(series);
+}
+
 void traces_finish(struct traces *traces, struct findings *findings)
 {
     const struct site *site = traces->acceptance->options->site;
-    for (size_t i = 0; i < traces->hottest.count; i++)
-        apply_silence(site, judge_sensor(&traces->hottest.items[i], " under load", site, findings));
+    for (size_t i = 0; i < traces->hottest.count; i++) {
+        struct finding *finding = judge_sensor(&traces->hottest.items[i], " under load", site, findings);
+        if (finding->level == LEVEL_OK && is_mostly_unread(series_of(traces, "host", i, "temperature"))) {
+            finding->level = LEVEL_UNKNOWN;
+            text_append(finding->message, sizeof finding->message, "; ", "but most of its readings failed");
+        }
+        apply_silence(site, finding);
+    }
     json_object_set_new(traces->acceptance->document, "traces", traces->json);
     free(traces->hottest.items);
 }

@@ -135,7 +135,15 @@ static void reduce_over(struct acceptance *acceptance, struct subjects *ring, st
     options.least = options.most / 16;
     options.iterations = is_brief(acceptance->options) ? BRIEF_REPEATS : options.iterations;
     struct allreduce allreduce = {{&options, ring}, .show = show_size, acceptance};
+    size_t first = findings->count;
     allreduce_run(&allreduce, ring, findings);
+    bool has_broken = false;
+    for (; first < findings->count; first++)
+        has_broken |= !findings->items[first].device && findings->items[first].level == LEVEL_FAIL;
+    for (size_t i = 0; has_broken && i < ring->count; i++)
+        findings_add(findings, ring->items[i].device, "accept.allreduce", LEVEL_UNKNOWN,
+                     "it was in an all-reduce that failed");
+
     for (struct finding *finding = findings->items; finding < findings->items + findings->count; finding++)
         if (finding->level == LEVEL_INFO) /* its remedy would be an option that accept does not have */
             finding->remedy = NULL;

@@ -25,7 +25,8 @@ void vendor_test_start(struct vendor_test *test, const struct acceptance *accept
         record_has(card, F_ID) ? text_format("CARD=%s", record_text(card, F_ID)) : text_format("CARD=%u", origin.card);
     AUTO_FREE char *address = text_format("BUS_ID=%s", record_text(card, F_BUS_ID));
     AUTO_FREE char *duration = text_format("DURATION=%.0f", ceil(options->seconds));
-    *test = (struct vendor_test){device, .timeout = ceil(options->seconds) + options->machine.source.slow_timeout};
+    *test = (struct vendor_test){device, .duration = options->seconds,
+                                 .timeout = ceil(options->seconds) + options->machine.source.slow_timeout};
     if (origin.candidate)
         adapter_launch_test(origin.candidate, &test->shell, (char *[]){id, address, duration, NULL}, test->timeout,
                             &test->refusal);
@@ -47,6 +48,7 @@ static bool judge(const struct vendor_test *test, const struct shell_result *res
     write_last_words(words, sizeof words, result);
     bool has_exited = result->ending == SHELL_EXITED;
     bool is_absent = has_exited && (result->code == SHELL_CANNOT_EXECUTE || result->code == SHELL_NOT_FOUND);
+    bool is_early = has_exited && !result->code && result->seconds < test->duration / 2;
     if (is_absent || result->ending == SHELL_NOT_RUN)
         SAY(LEVEL_UNKNOWN, "its vendor's test could not be run%s", words)->remedy =
             "install the vendor's test, or correct test_cmd in gpu.yaml";
@@ -60,9 +62,12 @@ static bool judge(const struct vendor_test *test, const struct shell_result *res
         SAY(LEVEL_FAIL, "its vendor's test crashed (%s)%s", strsignal(result->code), words)->remedy = BY_HAND;
     else if (result->code)
         SAY(LEVEL_FAIL, "its vendor's test failed with exit status %d%s", result->code, words)->remedy = BY_HAND;
+    else if (is_early)
+        SAY(LEVEL_UNKNOWN, "its vendor's test ended after %.0f of %g s%s", result->seconds, test->duration, words)
+            ->remedy = "make test_cmd load the card for $DURATION seconds";
     else
         SAY(LEVEL_OK, "its vendor's test passed in %.0f s%s", result->seconds, words);
-    return result->ending == SHELL_KILLED || (has_exited && !is_absent);
+    return result->ending == SHELL_KILLED || (has_exited && !is_absent && !is_early);
 }
 
 /* A signal to the whole job may be what ended the command, and then that says nothing of the card. */

@@ -8,7 +8,7 @@ struct vendor_test {
     const struct device *device;
     struct shell shell;
     struct error refusal;
-    double timeout;
+    double duration, timeout;
 };
 
 void vendor_test_start(struct vendor_test *test, const struct acceptance *acceptance, const struct device *device);

@@ -8,16 +8,24 @@
 
 static volatile sig_atomic_t has_come;
 
+/* `timeout` signals the program and then its group, which is one interruption. */
 static void note(int number)
 {
-    (void)number;
+    static double first;
+    if (!has_come) {
+        first = clock_steady();
+    } else if (clock_steady() > first + 1) {
+        signal(number, SIG_DFL);
+        raise(number);
+    }
     has_come = true;
 }
 
 /* Under nohup, SIGHUP stays ignored. */
 void catch_interruptions(void)
 {
-    struct sigaction action = {.sa_handler = note, .sa_flags = SA_RESETHAND};
+    struct sigaction action = {.sa_handler = note};
+    sigfillset(&action.sa_mask);
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     if (signal(SIGHUP, SIG_IGN) != SIG_IGN)

@@ -1,4 +1,5 @@
-/* Ctrl-C, SIGTERM and SIGHUP end a stress test or the daemon in good order. A second one ends it at once. */
+/* Ctrl-C, SIGTERM and SIGHUP end a stress test or the daemon in good order. Another, a second later, ends it at once.
+ */
 #pragma once
 
 #include <stdbool.h>

@@ -97,6 +97,21 @@ static void write_summary(const struct acceptance *acceptance)
     printf("Verdict: %s\n", verdict_of(acceptance));
 }
 
+/* Hours of testing are worth a report in another place. */
+static bool write_reports(const char *folder, const struct acceptance *acceptance, char **paths, struct error *error)
+{
+    const char *const places[] = {folder, ".", P_tmpdir};
+    FOR_EACH (place, places) {
+        if (place > places)
+            report(error);
+        for (char **path = paths; path < paths + REPORT_KIND_COUNT; *path++ = NULL)
+            free(*path);
+        if (folder_prepare(*place, error) && folder_write_reports(*place, acceptance, paths, error))
+            return true;
+    }
+    return false;
+}
+
 static int judge(const struct invocation *invocation, struct subjects *subjects, struct findings *findings,
                  void *context)
 {
@@ -106,7 +121,7 @@ static int judge(const struct invocation *invocation, struct subjects *subjects,
     char *paths[REPORT_KIND_COUNT] = {0};
     accept_run(&acceptance, findings);
     clear_burn_progress(&choices->display);
-    if (!folder_write_reports(choices->folder, &acceptance, paths, &error)) {
+    if (!write_reports(choices->folder, &acceptance, paths, &error)) {
         ledger_add(&acceptance.ledger, STEP_COUNT,
                    &(struct finding){"accept.report", LEVEL_UNKNOWN, NULL, "the reports could not be written"});
         document_finish(&acceptance);

@@ -65,9 +65,8 @@ void check_rebar(const struct visit *visit)
     else if (offered > size)
         say(visit, LEVEL_INFO, REMEDY_REBAR, "its BAR has %.0f MiB, and it offers %.0f", size / 0x1p20,
             offered / 0x1p20);
-    else if (memory &&
-             (!is_made_by(visit->gpu, VENDOR_NVIDIA) || architecture_of(visit->gpu) >= ARCHITECTURE_AMPERE ||
-              !record_has(visit->gpu, F_ARCHITECTURE)))
+    else if (memory && (!is_made_by(visit->gpu, VENDOR_NVIDIA) || architecture_of(visit->gpu) >= ARCHITECTURE_AMPERE ||
+                        !record_has(visit->gpu, F_ARCHITECTURE)))
         say(visit, LEVEL_INFO, REMEDY_REBAR "; the card may need a newer VBIOS",
             "its BAR has %.0f MiB, for %.0f of memory", size / 0x1p20, memory / 0x1p20);
     pass(visit, "its BAR of %.0f MiB is the largest that it offers", size / 0x1p20);

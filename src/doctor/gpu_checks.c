@@ -6,7 +6,6 @@
 #include "doctor/checks.h"
 #include "health/heat.h"
 #include "health/usage.h"
-#include "model/vendor.h"
 
 /* Some drivers give an error for a minor reading on every sound card. */
 static bool lacks_main_reading(const struct record *gpu)
@@ -66,13 +65,11 @@ void check_temperature(const struct visit *visit)
     const struct record *gpu = visit->gpu;
     double now = record_number(gpu, F_TEMP);
     double limit = temperature_limit_of(gpu, site_limit(visit, LIMIT_GPU_TEMPERATURE));
-    const double of_hbm = 95;
+
     double slowdown = record_has(gpu, F_TEMP_MARGIN) && record_has(gpu, F_MARGIN_SLOWDOWN)
                           ? now + record_number(gpu, F_TEMP_MARGIN) - record_number(gpu, F_MARGIN_SLOWDOWN)
                           : record_number(gpu, F_TEMP_SLOWDOWN);
-    double memory_limit = !record_has(gpu, F_TEMP_MEMORY_MAX) && is_made_by(gpu, VENDOR_NVIDIA)
-                              ? of_hbm
-                              : record_number(gpu, F_TEMP_MEMORY_MAX);
+    double memory_limit = memory_temperature_limit_of(gpu);
     if (!needs(visit, F_TEMP))
         return;
     if (now >= limit)

@@ -55,6 +55,14 @@ static bool all_answer(const struct exam *exam)
     return exam->machine.count;
 }
 
+static bool is_from_own_load(const struct exam *exam, const struct sign *sign)
+{
+    const struct meaning *meaning = &sign->meaning;
+    return exam->options.earlier && !sign->earlier_boots && meaning->topic == TOPIC_XID &&
+           (meaning->code == XID_EXCEPTION || meaning->code == XID_BAD_ADDRESS) &&
+           sign->lines > kernel_log_count(&exam->options.earlier->log, sign);
+}
+
 static struct symptom weigh(const struct exam *exam, const struct sign *sign)
 {
     const size_t few = 4;
@@ -72,6 +80,9 @@ static struct symptom weigh(const struct exam *exam, const struct sign *sign)
                         : is_grave                                                       ? LEVEL_WARN
                                                                                          : LEVEL_INFO;
         symptom.caveat = "; it is not known whether a GPU is behind this address";
+    } else if (is_from_own_load(exam, sign)) {
+        symptom.level = LEVEL_WARN;
+        symptom.caveat = "; that came under the test's own load";
     } else if (is_over && !sign->earlier_boots &&
                (symptom.gpu ? is_answering(symptom.gpu) : !sign->has_address && all_answer(exam))) {
         symptom.level = symptom.gpu && meaning->topic != TOPIC_BAR ? LEVEL_WARN : LEVEL_INFO;

@@ -33,7 +33,8 @@ enum burn_ending {
 struct watch_log {
     struct value temperature, power; /* the latest */
     struct value hottest, most_power, power_limit;
-    double temperature_limit;
+    struct value hottest_memory;
+    double temperature_limit, memory_temperature_limit;
     unsigned readings, missed_readings; /* of the temperature, under load */
     struct value ecc_before, ecc_after;
     bool was_slowed_for_heat, was_slowed_by_hardware, has_slowdown_reasons;

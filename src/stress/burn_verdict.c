@@ -182,6 +182,10 @@ static void judge_temperature(const struct judging *judging)
             log->temperature_limit);
     else if (!judging->burner->order.device.is_processor)
         SAY(judging, LEVEL_UNKNOWN, "its temperature could not be read");
+    if (log->memory_temperature_limit > 0 && log->hottest_memory.number >= log->memory_temperature_limit)
+        SAY(judging, LEVEL_WARN, "its memory reached %.0f C, and that limit is %.0f", log->hottest_memory.number,
+            log->memory_temperature_limit)
+            ->remedy = "check its fans, airflow and heat sink";
 }
 
 static void judge_slowdown(const struct judging *judging)

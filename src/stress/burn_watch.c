@@ -14,11 +14,13 @@ static void note(struct watch_log *log, const struct device *device, const struc
     log->temperature = record_get(gpu, F_TEMP);
     log->power = record_get(gpu, F_POWER);
     keep_highest(&log->hottest, log->temperature);
+    keep_highest(&log->hottest_memory, record_get(gpu, F_TEMP_MEMORY));
     keep_highest(&log->most_power, log->power);
     keep_highest(&log->power_limit, record_get(gpu, F_POWER_ENFORCED));
     if (!log->temperature_limit) {
         log->temperature_limit =
             options->hottest ? options->hottest : temperature_limit_of(gpu, options->usual_hottest);
+        log->memory_temperature_limit = memory_temperature_limit_of(gpu);
         log->ecc_before = record_get(gpu, F_UNCORRECTED_TOTAL);
     }
     log->ecc_after = record_get(gpu, F_UNCORRECTED_TOTAL);
@@ -36,9 +38,9 @@ static void note(struct watch_log *log, const struct device *device, const struc
 void burn_watch(struct burn *burn)
 {
     subjects_read(burn->subjects,
-                  FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_TEMP, F_TEMP_MAX, F_TEMP_SLOWDOWN, F_TEMP_MARGIN, F_POWER,
-                             F_POWER_ENFORCED, F_UNCORRECTED_TOTAL, F_REASON_THERMAL, F_REASON_HARDWARE_THERMAL,
-                             F_REASON_HARDWARE, F_REASON_POWER_BRAKE));
+                  FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_TEMP, F_TEMP_MAX, F_TEMP_SLOWDOWN, F_TEMP_MARGIN,
+                             F_TEMP_MEMORY, F_TEMP_MEMORY_MAX, F_POWER, F_POWER_ENFORCED, F_UNCORRECTED_TOTAL,
+                             F_REASON_THERMAL, F_REASON_HARDWARE_THERMAL, F_REASON_HARDWARE, F_REASON_POWER_BRAKE));
     if (is_interrupted()) /* the same signal may have ended the reader */
         return;
     FOR_EACH_BURNER (burner, burn) {

@@ -32,6 +32,8 @@ struct meaning {
 };
 
 enum {
+    XID_EXCEPTION = 13,
+    XID_BAD_ADDRESS = 31,
     XID_RECOVERY = 154
 };
 

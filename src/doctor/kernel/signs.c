@@ -73,6 +73,12 @@ static struct sign *find_sign(const struct kernel_log *log, const struct sign *l
     return NULL;
 }
 
+size_t kernel_log_count(const struct kernel_log *log, const struct sign *like)
+{
+    const struct sign *sign = find_sign(log, like, false);
+    return sign ? sign->lines : 0;
+}
+
 static void remove_sign(struct kernel_log *log, struct sign *sign)
 {
     memmove(sign, sign + 1, (size_t)(log->signs + --log->count - sign) * sizeof *sign);

@@ -49,6 +49,9 @@ struct kernel_log {
 /* A line_reader's `take`, with the log as its context. */
 void kernel_log_take(char *line, void *context);
 
+/* The lines of this boot that say the same. */
+size_t kernel_log_count(const struct kernel_log *log, const struct sign *like);
+
 bool kernel_log_knows_gpu(const struct kernel_log *log, struct bus_id address);
 
 /* Whatever the function. */

@@ -23,8 +23,8 @@ static const struct xid {
 } XIDS[] = {
     {{{8}}, LEVEL_WARN, "work stalled", RESTART_JOB},
     {{{11}, {25}, {32}, {69}}, LEVEL_INFO, "a job sent a bad command", CHECK_JOB},
-    {{{13}}, LEVEL_INFO, "a job's kernel raised an exception", CHECK_JOB},
-    {{{31}}, LEVEL_INFO, "a job used a bad GPU address", CHECK_JOB},
+    {{{XID_EXCEPTION}}, LEVEL_INFO, "a job's kernel raised an exception", CHECK_JOB},
+    {{{XID_BAD_ADDRESS}}, LEVEL_INFO, "a job used a bad GPU address", CHECK_JOB},
     {{{37, 38}}, LEVEL_INFO, "the firmware complained", REPORT_REPEATS},
     {{{39, 41}, {70, 72}, {75, 77}, {85}, {126, 135}}, LEVEL_WARN, "a copy engine faulted", RESTART_JOB},
     {{{43}}, LEVEL_INFO, "a job was stopped for a fault of its own", CHECK_JOB},
