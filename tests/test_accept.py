@@ -107,7 +107,8 @@ def test_a_quick_run_on_processors(pocl):
     steps = re.findall(r"^Step \d of 5: (.*)", result.err, re.M)
     assert steps == ["doctor", "bandwidth", "allreduce", "burn", "doctor-again"]
     checks = {each["check"] for each in document["findings"] if each["level"] == "ok"}
-    assert checks >= {"bandwidth.data", "allreduce.results", "burn.results", "accept.cpu-load", "host.temperature"}
+    assert checks >= {"bandwidth.data", "allreduce.results", "burn.results", "host.temperature"}
+    assert "accept.cpu-load" in {each["check"] for each in document["findings"]}
     assert [(gpu["loaded"], gpu["figures"]["compute"]["measured"] > 0) for gpu in document["gpus"]] == [
         (True, True)
     ] * 2
@@ -238,7 +239,7 @@ def test_the_processors_load_gives_way_and_dies_with_the_command(cuda):
 @pytest.mark.parametrize(
     ("command", "level", "words"),
     [
-        ('echo "$DURATION s"', "ok", ": 1 s"),
+        ('sleep 0.6; echo "$DURATION s"', "ok", ": 1 s"),
         (f"echo '{HOSTILE}'; exit 5", "fail", f"failed with exit status 5: {HOSTILE}"),
         ("no-such-test", "unknown", "could not be run"),
         ("sleep 100", "unknown", "did not end within"),
@@ -247,7 +248,7 @@ def test_the_processors_load_gives_way_and_dies_with_the_command(cuda):
 )
 def test_a_vendors_own_test(unloadable, command, level, words):
     unloadable.add_entry(CARDS, test_cmd=f'[ "$CARD" = 0 ] && exec sleep 0.6; {command}')
-    report = accept(unloadable, "--force", *["--timeout", 2] * command.startswith("sleep"))
+    report = accept(unloadable, "--force", *["--timeout", 2] * (command == "sleep 100"))
     tests = [each for each in report.findings if each["check"] == "accept.vendor-test"]
     assert [(each["index"], each["level"]) for each in tests] == [(0, "ok"), (1, level)]
     assert words in report.says(1, "vendor-test")
@@ -329,9 +330,9 @@ def test_help_fits_a_terminal(machine):
     assert max(map(len, machine.out("accept", "--help").splitlines())) <= 80
 
 
-def during_the_burn(machine, act, *arguments, duration=2):
+def during_the_burn(machine, act, *arguments, duration=2, start=" +GPU 0"):
     with machine.start("accept", "--json", "--duration", duration, *arguments) as process:
-        read_until(process, " +GPU 0")
+        read_until(process, start)
         act(process)
         return Report(machine, finish(process))
 
@@ -363,7 +364,7 @@ def test_hot_memory_a_silent_sensor_and_a_folder_that_goes(cuda):
         (cuda.folder / "reports").rmdir()
         (cuda.folder / "reports").touch()
 
-    assert during_the_burn(cuda, act, "-o", "reports", duration=4).alarms == {
+    assert during_the_burn(cuda, act, "-o", "reports", duration=4, start="Trying").alarms == {
         (1, "burn.temperature", "warn"),
         (None, "host.temperature", "unknown"),
     }

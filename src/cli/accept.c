@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/burn_output.h"
+#include "cli/doctor_output.h"
 #include "cli/judging.h"
 #include "format/findings.h"
 
@@ -89,8 +90,7 @@ static bool fit(struct subjects *subjects, const struct findings *findings, void
 static void write_summary(const struct acceptance *acceptance)
 {
     const struct findings *findings = &acceptance->ledger.findings;
-    findings_write(stdout, findings, "");
-    fputs(findings_worst(findings, NULL) == LEVEL_OK ? "" : "\n", stdout);
+    write_grouped(stdout, findings, LEVEL_INFO);
     FOR_EACH_DEVICE (device, &acceptance->subjects->chosen)
         printf("GPU %-3u %-7s  %s\n", device->index, LEVELS[findings_worst(findings, device)].key,
                cell_or(&device->record, F_NAME, "").text);

@@ -62,21 +62,28 @@ static void write_group(FILE *out, const struct finding *first, const struct fin
         write_wrapped(out, "-> ", first->remedy);
 }
 
-void write_diagnosis(FILE *out, const struct findings *findings, bool shows_passes)
+void write_grouped(FILE *out, const struct findings *findings, enum level lowest)
 {
     AUTO_FREE bool *is_told = allocate_zeroed(findings->count + 1, sizeof *is_told);
-    size_t counts[LEVEL_COUNT] = {0};
-    for (int level = LEVEL_FAIL; level >= LEVEL_OK; level--) {
+    bool has_any = false;
+    for (int level = LEVEL_FAIL; level >= (int)lowest; level--) {
         for (size_t i = 0; i < findings->count; i++) {
-            if ((int)findings->items[i].level != level)
+            if ((int)findings->items[i].level != level || is_told[i])
                 continue;
-            counts[level]++;
-            if (!is_told[i] && (level > LEVEL_OK || shows_passes))
-                write_group(out, &findings->items[i], findings->items + findings->count, &is_told[i]);
+            write_group(out, &findings->items[i], findings->items + findings->count, &is_told[i]);
+            has_any = true;
         }
     }
-    fprintf(out, "%sVerdict: %s (", counts[LEVEL_OK] < findings->count || shows_passes ? "\n" : "",
-            LEVELS[findings_worst(findings, NULL)].key);
+    fputs(has_any ? "\n" : "", out);
+}
+
+void write_diagnosis(FILE *out, const struct findings *findings, bool shows_passes)
+{
+    size_t counts[LEVEL_COUNT] = {0};
+    for (size_t i = 0; i < findings->count; i++)
+        counts[findings->items[i].level]++;
+    write_grouped(out, findings, shows_passes ? LEVEL_OK : LEVEL_INFO);
+    fprintf(out, "Verdict: %s (", LEVELS[findings_worst(findings, NULL)].key);
     for (int level = LEVEL_FAIL; level > LEVEL_OK; level--)
         if (counts[level])
             fprintf(out, "%zu %s, ", counts[level], LEVELS[level].key);
