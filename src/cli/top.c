@@ -1,0 +1,34 @@
+/* top. */
+#include "top/top.h"
+
+#include "cli/command.h"
+
+enum {
+    ID,
+    DELAY,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [ID] = {ID_OPTION},
+    [DELAY] = {"-d|--delay", "SECONDS", "Time between samples (1)"},
+};
+
+static int run(struct invocation *invocation)
+{
+    const char **values = invocation->values;
+    double interval = 1;
+    struct error error = {0};
+    if (invocation->wants_json) {
+        fail(&error, EXIT_USAGE, "top has no JSON");
+        advise(&error, "use `anysmi --json -l 1`");
+        return report(&error);
+    }
+    if (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &interval, &error))
+        return report(&error);
+    invocation->machine.ids = values[ID];
+    invocation->machine.lists_driverless = true;
+    return top_run(&invocation->machine, interval, &error) ? EXIT_OK : report(&error);
+}
+
+const struct command TOP_COMMAND = {"top", "Watch GPUs and processes on a full screen", {OPTIONS, OPTION_COUNT}, run};

@@ -1,0 +1,146 @@
+/* A line for each GPU: its gauges and its flags. */
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "format/alerts.h"
+#include "model/vendor.h"
+#include "top/state.h"
+
+enum {
+    INDEX_WIDTH = 3,
+    HEAT_WIDTH = 4,
+    SHORTEST_FLAGS = 7,
+    LONGEST_BAR = 24,
+    WIDE_SCREEN = 120
+};
+
+static const double WARM = 75;
+static const double HOT = 85;
+
+static const enum gauge_id BARS[] = {GAUGE_LOAD, GAUGE_MEMORY, GAUGE_POWER};
+
+/* On a wide screen. */
+static const struct extra {
+    const char *heading, *unit;
+    enum field_id field;
+    int width;
+} EXTRAS[] = {{"Fan", "%", F_FAN, 4}, {"Clock", "MHz", F_CLOCK_GRAPHICS, 7}};
+
+struct widths {
+    int name, figures[GAUGE_COUNT], bar;
+    bool has_extras;
+};
+
+void gpu_table_request(struct request *request)
+{
+    request_add_list(request, FIELD_LIST(F_NAME, F_VENDOR, F_BUS_ID));
+    FOR_EACH (extra, EXTRAS)
+        request_add(request, extra->field);
+    gauges_request(request);
+    alerts_request(request);
+}
+
+static struct cell name_of(const struct record *gpu)
+{
+    struct cell name = cell_or(gpu, record_has(gpu, F_NAME) ? F_NAME : F_BUS_ID, "?");
+    return cell_of_text(name.text + (text_starts_with(name.text, VENDOR_NVIDIA " ") ? sizeof VENDOR_NVIDIA : 0));
+}
+
+static struct cell flags_of(const struct device *device, enum style *style)
+{
+    struct alerts alerts;
+    alerts_find(device, &alerts);
+    struct cell flags = cell_of_text(record_has(&device->record, F_SHARED_TOTAL) ? "shared" : "");
+    *style = STYLE_FAINT;
+    for (const struct alert *alert = alerts.items; alert < alerts.items + alerts.count; alert++) {
+        if (!strstr(flags.text, alert->tag))
+            text_append(flags.text, sizeof flags.text, " ", "%s", alert->tag);
+        if (alert->is_serious || *alert->text)
+            *style = MAX(*style, alert->is_serious ? STYLE_BAD : STYLE_WARNING);
+    }
+    return flags;
+}
+
+/* The bars share what the text leaves. */
+static struct widths measure(const struct snapshot *snapshot, int screen_width)
+{
+    struct widths widths = {(int)strlen("Name"), {4, 8, 8}, .has_extras = screen_width >= WIDE_SCREEN};
+    int flags = SHORTEST_FLAGS;
+    FOR_EACH_DEVICE (device, snapshot) {
+        enum style unused;
+        widths.name = MAX(widths.name, unicode_width(name_of(&device->record).text));
+        flags = MAX(flags, unicode_width(flags_of(device, &unused).text));
+        FOR_EACH (id, BARS)
+            widths.figures[*id] = MAX(widths.figures[*id], unicode_width(gauge_text(&device->record, *id).text));
+    }
+    widths.name = MIN(widths.name, MAX(screen_width / 5, 4));
+    int room = screen_width - (INDEX_WIDTH + 1) - (widths.name + 1) - (HEAT_WIDTH + 1) - flags;
+    FOR_EACH (id, BARS)
+        room -= widths.figures[*id] + 1;
+    FOR_EACH (extra, EXTRAS)
+        room -= widths.has_extras ? extra->width + 1 : 0;
+    widths.bar = MAX(0, MIN(room / (int)COUNT_OF(BARS) - 1, LONGEST_BAR));
+    return widths;
+}
+
+static void paint_headings(struct pen pen, const struct widths *widths)
+{
+    paint_field(&pen, STYLE_HEADING, "GPU", INDEX_WIDTH, true);
+    paint_field(&pen, STYLE_HEADING, "Name", widths->name, false);
+    paint_field(&pen, STYLE_HEADING, GAUGES[GAUGE_HEAT].name, HEAT_WIDTH, true);
+    FOR_EACH (extra, EXTRAS)
+        if (widths->has_extras)
+            paint_field(&pen, STYLE_HEADING, extra->heading, extra->width, true);
+    FOR_EACH (id, BARS) {
+        paint_field(&pen, STYLE_HEADING, GAUGES[*id].name, widths->figures[*id], true);
+        if (widths->bar)
+            paint_field(&pen, STYLE_HEADING, "", widths->bar, false);
+    }
+    paint_text(&pen, STYLE_HEADING, "Flags");
+    paint_rest(&pen, STYLE_HEADING);
+}
+
+static enum style style_of_heat(double degrees)
+{
+    if (degrees >= HOT)
+        return STYLE_BAD;
+    return degrees >= WARM ? STYLE_WARNING : STYLE_PLAIN;
+}
+
+static struct cell extra_text(const struct record *gpu, const struct extra *extra)
+{
+    if (record_has(gpu, extra->field))
+        return cell_printf("%.0f%s", record_number(gpu, extra->field), extra->unit);
+    return cell_of_text(STATUS_WORDS[record_status(gpu, extra->field)].is_failure ? "?" : "-");
+}
+
+static void paint_gpu(struct pen pen, const struct widths *widths, const struct device *device, bool is_chosen)
+{
+    const struct record *gpu = &device->record;
+    paint_text(&pen, is_chosen ? STYLE_CHOSEN : STYLE_STRONG, cell_printf("%*u", INDEX_WIDTH, device->index).text);
+    pen.x++;
+    paint_field(&pen, STYLE_PLAIN, name_of(gpu).text, widths->name, false);
+    paint_field(&pen, style_of_heat(record_number(gpu, F_TEMP)), gauge_text(gpu, GAUGE_HEAT).text, HEAT_WIDTH, true);
+    FOR_EACH (extra, EXTRAS)
+        if (widths->has_extras)
+            paint_field(&pen, STYLE_PLAIN, extra_text(gpu, extra).text, extra->width, true);
+    FOR_EACH (id, BARS) {
+        paint_field(&pen, STYLE_PLAIN, gauge_text(gpu, *id).text, widths->figures[*id], true);
+        paint_bar(&pen, GAUGES[*id].style, gauge_share(gpu, *id), widths->bar);
+    }
+    enum style style;
+    struct cell flags = flags_of(device, &style);
+    paint_text(&pen, style, flags.text);
+}
+
+void gpu_table_paint(const struct top *top, struct area area)
+{
+    const struct snapshot *snapshot = &top->sampler.latest;
+    struct widths widths = measure(snapshot, area.width);
+    paint_headings(pen_at(area_take(&area, 1), 0), &widths);
+    size_t first = (size_t)MAX(0, (int)top->chosen + 1 - area.height);
+    for (int line = 0; line < area.height && first + line < snapshot->count; line++)
+        paint_gpu(pen_at(area, line), &widths, snapshot->devices[first + line], first + line == top->chosen);
+}

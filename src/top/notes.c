@@ -1,0 +1,61 @@
+/* What is wrong, in words: the GPUs' faults and alerts from the chosen one on, and then the sources' warnings. */
+#include "base/text.h"
+#include "base/unicode.h"
+#include "format/alerts.h"
+#include "top/state.h"
+
+struct notes {
+    struct area room;
+    bool wraps;
+    int count;
+};
+
+static void add(struct notes *notes, enum style style, struct cell note)
+{
+    notes->count++;
+    for (const char *rest = note.text; *rest && notes->room.height;) {
+        struct pen pen = pen_at(area_take(&notes->room, 1), 0);
+        size_t length = notes->wraps ? unicode_fitting(rest, notes->room.width) : strlen(rest);
+        const char *blank = rest[length] ? memrchr(rest, ' ', length + 1) : NULL;
+        length = blank ? (size_t)(blank - rest) : length;
+        paint_field(&pen, style, cell_printf("%.*s", (int)length, rest).text, notes->room.width, false);
+        rest += length + (blank != NULL);
+    }
+}
+
+static void add_gpu(struct notes *notes, const struct device *device)
+{
+    const struct error *fault = &device->fault.error;
+    if (device_is_faulty(device))
+        add(notes, STYLE_BAD,
+            cell_printf("GPU %u: %s%s%s", device->index, fault->message, *fault->remedy ? "; " : "", fault->remedy));
+    struct alerts alerts;
+    alerts_find(device, &alerts);
+    for (const struct alert *alert = alerts.items; alert < alerts.items + alerts.count; alert++)
+        if (*alert->text)
+            add(notes, alert->is_serious ? STYLE_BAD : STYLE_WARNING,
+                cell_printf("GPU %u: %s", device->index, alert->text));
+}
+
+static int add_all(const struct top *top, struct notes notes)
+{
+    const struct snapshot *snapshot = &top->sampler.latest;
+    for (size_t i = 0; i < snapshot->count; i++)
+        add_gpu(&notes, snapshot->devices[(top->chosen + i) % snapshot->count]);
+    FOR_EACH_ROW (warning, record_list(&snapshot->host, KIND_WARNING))
+        add(&notes, STYLE_WARNING,
+            cell_printf("%s: %s", record_text(warning, W_SOURCE), record_text(warning, W_MESSAGE)));
+    return notes.count;
+}
+
+int notes_count(const struct top *top)
+{
+    return add_all(top, (struct notes){0});
+}
+
+void notes_paint(const struct top *top, struct area area, bool wraps)
+{
+    struct pen pen = pen_at(area, 0);
+    if (!add_all(top, (struct notes){area, wraps}))
+        paint_text(&pen, STYLE_FAINT, "No alerts. `anysmi doctor` looks further.");
+}

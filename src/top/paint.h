@@ -1,0 +1,58 @@
+/* Text, bars and frames on the screen, in whatever colours and characters the terminal has. */
+#pragma once
+
+#include "format/cell.h"
+
+enum style {
+    STYLE_PLAIN,
+    STYLE_FAINT,
+    STYLE_STRONG,
+    STYLE_WARNING,
+    STYLE_BAD,
+    STYLE_LOAD,
+    STYLE_MEMORY,
+    STYLE_POWER,
+    STYLE_HEAT,
+    STYLE_HEADING,
+    STYLE_CHOSEN,
+    STYLE_COUNT
+};
+
+struct area {
+    int y, x, height, width;
+};
+
+/* Writes along a line, and drops what would pass its end. */
+struct pen {
+    int y, x, end;
+};
+
+static inline struct pen pen_at(struct area area, int line)
+{
+    return (struct pen){area.y + line, area.x, line < area.height ? area.x + area.width : area.x};
+}
+
+/* Cuts lines off the top of an area. */
+struct area area_take(struct area *area, int height);
+
+void paint_start(void);
+
+/* A picture begins with an empty screen, and appears at its end. */
+struct area paint_begin(void);
+void paint_end(void);
+
+/* The text can be any bytes. */
+void paint_text(struct pen *pen, enum style style, const char *text);
+
+/* The text, cut or padded to the width, and a blank. */
+void paint_field(struct pen *pen, enum style style, const char *text, int width, bool is_flush_right);
+void paint_rest(struct pen *pen, enum style style);
+
+/* A negative share stands for one that is not known. */
+void paint_bar(struct pen *pen, enum style style, double share, int width);
+
+/* One column of a plot. */
+void paint_column(struct area plot, int column, enum style style, double share);
+
+/* Returns the inside. */
+struct area paint_frame(struct area area, enum style style);

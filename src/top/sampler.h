@@ -1,0 +1,31 @@
+/* Runs the collector in a child, so that the screen never waits for a driver. */
+#pragma once
+
+#include "base/child.h"
+#include "collect/collector.h"
+#include "model/feed.h"
+
+struct sampler {
+    struct child child;
+    struct snapshot latest; /* the last whole sample; its host has no values before the first */
+    double latest_asked;    /* in seconds since boot, as the start of a process is */
+    unsigned long taken;
+
+    bool is_busy;
+    double busy_since; /* on the steady clock */
+    double asked;
+    struct snapshot arriving;
+    struct progress progress;
+    struct bytes received;
+};
+
+/* It must be stopped whatever the result. */
+bool sampler_start(struct sampler *sampler, const struct collector_options *options, const struct request *request,
+                   struct error *error);
+void sampler_stop(struct sampler *sampler);
+
+/* For a sampler that is not busy. */
+void sampler_ask(struct sampler *sampler);
+
+/* Takes what is waiting on the child's socket. Fails if no more samples can come. */
+bool sampler_receive(struct sampler *sampler, struct error *error);

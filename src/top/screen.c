@@ -1,0 +1,133 @@
+/* Shares the screen among the panels, and paints its first and last lines and the help. */
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "top/state.h"
+
+enum {
+    MOST_NOTES = 3,
+    LOWEST_PROCESSES = 4,
+    LOWEST_PLOTS = 4,
+    KEYS_WIDTH = 12
+};
+
+static const double LATE_SECONDS = 1.5;
+
+struct hint {
+    const char *keys, *action;
+};
+
+static const struct hint HINTS[] = {
+    {"q", "quit"}, {"?", "help"}, {"Tab", "page"}, {"p", "plot"}, {"s", "sort"}, {"/", "filter"}, {"t", "terminate"},
+};
+
+static const struct hint HELP[] = {
+    {"Tab", "The next page: everything, plots, processes, alerts"},
+    {"Left Right", "Choose the GPU to keep in sight"},
+    {"p", "Plot load, memory, power or temperature"},
+    {"Up Down", "Choose a process; also PgUp, PgDn, Home and End"},
+    {"s S", "Sort by the next or the previous column"},
+    {"r", "Reverse the order"},
+    {"/", "Filter by PID, user, job, container or command"},
+    {"Esc", "Clear the filter"},
+    {"t i K", "Send SIGTERM, SIGINT or SIGKILL, once y confirms it"},
+    {"q", "Quit"},
+};
+
+static void paint_last(struct pen *pen, enum style style, const char *text)
+{
+    struct pen right = {pen->y, MAX(pen->x, pen->end - unicode_width(text)), pen->end};
+    pen->end = right.x - 1;
+    paint_text(&right, style, text);
+}
+
+static void paint_title(const struct top *top, struct pen pen)
+{
+    const struct record *host = &top->sampler.latest.host;
+    double waited = top->sampler.is_busy ? clock_steady() - top->sampler.busy_since : 0;
+    if (waited >= LATE_SECONDS)
+        paint_last(&pen, STYLE_BAD, cell_printf("STALE: no answer for %.0f s", waited).text);
+    else if (record_has(host, H_TIME) && !top->machine->from)
+        paint_last(&pen, STYLE_FAINT, clock_date(record_number(host, H_TIME), "%T", localtime_r).text);
+    else if (top->machine->from)
+        paint_last(&pen, STYLE_WARNING, cell_printf("saved %.19s", cell_or(host, H_TIME, "machine").text).text);
+
+    paint_text(&pen, STYLE_STRONG, cell_or(host, H_NAME, "anysmi").text);
+    size_t count = top->sampler.latest.count;
+    if (count)
+        paint_text(&pen, STYLE_PLAIN, cell_printf("  %zu GPU%s", count, count == 1 ? "" : "s").text);
+    if (record_has(host, H_DRIVER_VERSION))
+        paint_text(&pen, STYLE_FAINT, cell_printf("  NVIDIA driver %s", record_text(host, H_DRIVER_VERSION)).text);
+    if (record_has(host, H_CUDA_VERSION))
+        paint_text(&pen, STYLE_FAINT, cell_printf("  CUDA %s", record_text(host, H_CUDA_VERSION)).text);
+}
+
+static void paint_footer(const struct top *top, struct pen pen)
+{
+    const struct processes *list = &top->processes;
+    if (*top->message.text) {
+        paint_text(&pen, top->mode == CONFIRMING ? STYLE_BAD : STYLE_WARNING, top->message.text);
+        return;
+    }
+    if (top->mode == FILTERING || *list->filter)
+        paint_last(&pen, STYLE_WARNING, cell_printf("%zu of %zu match", list->count, list->unfiltered).text);
+    else if (list->count)
+        paint_last(&pen, STYLE_FAINT, cell_printf("%zu/%zu", list->cursor + 1, list->count).text);
+    if (top->mode == FILTERING || *list->filter) {
+        paint_text(&pen, STYLE_STRONG, cell_printf("Filter: %s", list->filter).text);
+        paint_text(&pen, STYLE_FAINT, top->mode == FILTERING ? "_  Enter keeps it, Esc clears it" : "  Esc clears it");
+        return;
+    }
+    FOR_EACH (hint, HINTS) {
+        paint_text(&pen, STYLE_STRONG, hint->keys);
+        paint_text(&pen, STYLE_FAINT, cell_printf(" %s  ", hint->action).text);
+    }
+}
+
+static void paint_help(struct area area)
+{
+    area_take(&area, 1);
+    FOR_EACH (hint, HELP) {
+        struct pen pen = pen_at(area_take(&area, 1), 0);
+        paint_field(&pen, STYLE_STRONG, hint->keys, KEYS_WIDTH, true);
+        paint_text(&pen, STYLE_PLAIN, cell_printf(" %s", hint->action).text);
+    }
+}
+
+/* The GPUs come first, then the alerts and some processes. Plots get what is left. */
+static void paint_all(const struct top *top, struct area area)
+{
+    int notes = MIN(notes_count(top), MOST_NOTES);
+    int gpus = MIN((int)top->sampler.latest.count + 1, MAX(2, area.height - LOWEST_PROCESSES - (notes > 0)));
+    gpu_table_paint(top, area_take(&area, gpus));
+    notes_paint(top, area_take(&area, MIN(notes, area.height - LOWEST_PROCESSES)), false);
+    int processes = MAX(LOWEST_PROCESSES, MIN((int)top->processes.unfiltered + 1, area.height / 2));
+    if (area.height - processes >= LOWEST_PLOTS)
+        plots_paint(top, area_take(&area, area.height - processes));
+    process_table_paint(top, area);
+}
+
+void screen_paint(const struct top *top)
+{
+    struct area area = paint_begin();
+    paint_title(top, pen_at(area_take(&area, 1), 0));
+    struct area body = area_take(&area, area.height - 1);
+    struct pen pen = pen_at(body, 1);
+    if (top->mode == HELPING)
+        paint_help(body);
+    else if (!top->sampler.taken)
+        paint_text(&pen, STYLE_FAINT, "Reading the GPUs...");
+    else if (top->page == PAGE_ALL)
+        paint_all(top, body);
+    else if (top->page == PAGE_PLOTS)
+        plots_paint(top, body);
+    else if (top->page == PAGE_PROCESSES)
+        process_table_paint(top, body);
+    else
+        notes_paint(top, body, true);
+    paint_footer(top, pen_at(area, 0));
+    paint_end();
+}

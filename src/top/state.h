@@ -1,0 +1,60 @@
+/* What the keys change and the screen shows. */
+#pragma once
+
+#include "top/gauges.h"
+#include "top/processes.h"
+#include "top/sampler.h"
+#include "top/target.h"
+
+enum page {
+    PAGE_ALL,
+    PAGE_PLOTS,
+    PAGE_PROCESSES,
+    PAGE_ALERTS,
+    PAGE_COUNT
+};
+
+enum mode {
+    BROWSING,
+    FILTERING,
+    CONFIRMING,
+    HELPING,
+    LEAVING
+};
+
+struct top {
+    const struct collector_options *machine;
+    struct sampler sampler;
+    struct trend trends[MAX_DEVICES]; /* by index */
+    struct processes processes;
+
+    enum page page;
+    enum mode mode;
+    size_t chosen; /* a GPU's position: the table, the plots and the alerts keep it in sight */
+    enum gauge_id plotted;
+    struct cell message; /* in place of the keys, until the next one */
+
+    struct target target;
+    const struct binding *signal;
+};
+
+/* keys.c */
+struct binding {
+    int key;
+    void (*act)(struct top *top, const struct binding *binding);
+    int argument;
+    const char *name;
+};
+
+void keys_handle(struct top *top, int key);
+
+/* screen.c */
+void screen_paint(const struct top *top);
+
+/* The panels. */
+void gpu_table_request(struct request *request);
+void gpu_table_paint(const struct top *top, struct area area);
+void plots_paint(const struct top *top, struct area area);
+void process_table_paint(const struct top *top, struct area area);
+int notes_count(const struct top *top);
+void notes_paint(const struct top *top, struct area area, bool wraps);

@@ -1,0 +1,72 @@
+#include "top/target.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/syscall.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+/* /proc may have been mounted for another PID namespace. */
+static bool is_proc_ours(void)
+{
+    char link[32];
+    unsigned pid;
+    return file_read_link(link, sizeof link, "/proc/self") && text_to_unsigned(link, INT_MAX, &pid) &&
+           (pid_t)pid == getpid();
+}
+
+/* In the real /proc, whatever the system root: that is where a signal goes. */
+static bool is_here(const struct target *target)
+{
+    struct process_status now;
+    return is_proc_ours() && process_status("", target->pid, &now) && now.started == target->status.started &&
+           text_equal(now.name, target->status.name);
+}
+
+bool target_find(struct target *target, const struct record *process, const struct collector_options *machine,
+                 double sampled, struct error *error)
+{
+    if (machine->from)
+        return fail(error, EXIT_USAGE, "this is a saved machine");
+    double pid = record_number(process, P_ID);
+    if (pid < 1 || pid > INT_MAX || !record_flag(process, P_VISIBLE))
+        return fail(error, EXIT_NOT_FOUND, "process %.0f is not visible in this PID namespace", pid);
+    target->pid = (unsigned)pid;
+    if (!process_status(machine->source.root, target->pid, &target->status) || !is_here(target))
+        return fail(error, EXIT_NOT_FOUND, "process %u has ended, or is not of this system", target->pid);
+    if ((double)(target->status.started + 1) / (double)sysconf(_SC_CLK_TCK) > sampled)
+        return fail(error, EXIT_NOT_FOUND, "process %u is newer than this sample", target->pid);
+    return true;
+}
+
+/* A descriptor holds on to the process between the check and the signal. Linux has them since 5.3. */
+static int open_process(unsigned pid)
+{
+#ifdef SYS_pidfd_open
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+#else
+    (void)pid;
+    return -1;
+#endif
+}
+
+static bool deliver(int descriptor, unsigned pid, int number)
+{
+#ifdef SYS_pidfd_send_signal
+    if (descriptor >= 0)
+        return syscall(SYS_pidfd_send_signal, descriptor, number, NULL, 0) == 0;
+#endif
+    (void)descriptor;
+    return kill((pid_t)pid, number) == 0;
+}
+
+bool target_signal(const struct target *target, int number, struct error *error)
+{
+    AUTO_CLOSE int descriptor = open_process(target->pid);
+    if (!is_here(target))
+        return fail(error, EXIT_NOT_FOUND, "process %u has ended", target->pid);
+    return deliver(descriptor, target->pid, number) ||
+           fail(error, EXIT_OTHER, "process %u: %s", target->pid, strerror(errno));
+}

@@ -1,0 +1,16 @@
+/* Signals a process that a sample listed, and never another that has its id. */
+#pragma once
+
+#include "collect/collector.h"
+#include "sources/host/process.h"
+
+struct target {
+    unsigned pid;
+    struct process_status status;
+};
+
+/* `sampled` is when the sample was asked for, in seconds since boot. */
+bool target_find(struct target *target, const struct record *process, const struct collector_options *machine,
+                 double sampled, struct error *error);
+
+bool target_signal(const struct target *target, int number, struct error *error);

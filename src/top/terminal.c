@@ -1,0 +1,137 @@
+#include "top/terminal.h"
+
+#include <curses.h>
+#include <limits.h>
+#include <locale.h>
+#include <poll.h>
+#include <signal.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+enum {
+    ESCAPE_MILLISECONDS = 50
+};
+
+static const int ENDING_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
+static const int FATAL_SIGNALS[] = {SIGQUIT, SIGILL,  SIGABRT, SIGBUS,  SIGFPE,  SIGSEGV, SIGPIPE,
+                                    SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGSYS,  SIGTRAP};
+
+static const struct {
+    int code, key;
+} KEYS[] = {
+    {ERR, NO_KEY},          {'\n', ENTER},        {'\r', ENTER},    {KEY_ENTER, ENTER}, {KEY_BACKSPACE, BACKSPACE},
+    {'\b', BACKSPACE},      {0x7F, BACKSPACE},    {KEY_UP, UP},     {KEY_DOWN, DOWN},   {KEY_LEFT, LEFT},
+    {KEY_RIGHT, RIGHT},     {KEY_PPAGE, PAGE_UP}, {KEY_HOME, HOME}, {KEY_END, END},     {KEY_RESIZE, RESIZED},
+    {KEY_NPAGE, PAGE_DOWN},
+};
+
+static SCREEN *screen;
+static struct termios first_modes;
+static char farewell[256]; /* what endwin() would send, for where it cannot be called */
+static volatile sig_atomic_t is_taken, is_done;
+
+static void give_back(void)
+{
+    if (!is_taken)
+        return;
+    tcsetattr(STDOUT_FILENO, TCSANOW, &first_modes);
+    is_taken = write(STDOUT_FILENO, farewell, strlen(farewell)) < 0;
+}
+
+static void on_fatal_signal(int number)
+{
+    give_back();
+    raise(number);
+}
+
+static void on_ending_signal(int number)
+{
+    (void)number;
+    is_done = true;
+}
+
+/* Before ncurses starts, which leaves alone the signals that have a handler. */
+static void catch_signals(void)
+{
+    FOR_EACH (number, ENDING_SIGNALS)
+        sigaction(*number, &(struct sigaction){.sa_handler = on_ending_signal}, NULL);
+    FOR_EACH (number, FATAL_SIGNALS)
+        sigaction(*number, &(struct sigaction){.sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND}, NULL);
+    atexit(give_back);
+}
+
+/* Without the padding, such as $<2>, that only ncurses understands. */
+static void prepare_farewell(void)
+{
+    static const char *const CAPABILITIES[] = {"sgr0", "cnorm", "rmkx", "rmcup"};
+    FOR_EACH (name, CAPABILITIES) {
+        const char *sequence = tigetstr(*name);
+        if (sequence)
+            text_append(farewell, sizeof farewell, "", "%.*s", (int)strcspn(sequence, "$"), sequence);
+    }
+}
+
+bool terminal_open(struct error *error)
+{
+    if (!isatty(STDIN_FILENO) || tcgetattr(STDOUT_FILENO, &first_modes) != 0) {
+        fail(error, EXIT_USAGE, "top needs a terminal");
+        return advise(error, "for a pipe or a file, use `anysmi dmon` or `anysmi -l 1`");
+    }
+    setlocale(LC_CTYPE, "");
+    catch_signals();
+    /* A server often lacks the description of a new terminal, and those all follow xterm. */
+    if (!(screen = newterm(NULL, stdout, stdin)))
+        screen = newterm("xterm", stdout, stdin);
+    if (!screen || !tigetstr("cup")) {
+        terminal_close();
+        fail(error, EXIT_USAGE, "this terminal is not known to be able to move its cursor");
+        return advise(error, "set TERM, or use `anysmi dmon`");
+    }
+    prepare_farewell();
+    is_taken = true;
+    cbreak();
+    noecho();
+    curs_set(0);
+    keypad(stdscr, TRUE);
+    nodelay(stdscr, TRUE);
+    set_escdelay(ESCAPE_MILLISECONDS);
+    return true;
+}
+
+void terminal_close(void)
+{
+    if (!screen)
+        return;
+    endwin();
+    is_taken = false;
+    delscreen(screen);
+    screen = NULL;
+}
+
+bool terminal_wait(int socket, double moment)
+{
+    struct pollfd watched[] = {{STDIN_FILENO, POLLIN}, {socket, POLLIN}};
+    struct timespec left = clock_until(moment);
+    ppoll(watched, COUNT_OF(watched), &left, NULL);
+    if (watched[0].revents & (POLLHUP | POLLERR | POLLNVAL))
+        is_done = true;
+    return watched[1].revents;
+}
+
+int terminal_key(void)
+{
+    int code = getch();
+    FOR_EACH (known, KEYS)
+        if (known->code == code)
+            return known->key;
+    return code <= UCHAR_MAX ? code : OTHER_KEY;
+}
+
+bool terminal_is_done(void)
+{
+    return is_done;
+}

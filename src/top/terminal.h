@@ -1,0 +1,34 @@
+/* Takes over the terminal, and gives it back however the program ends. */
+#pragma once
+
+#include "base/error.h"
+
+/* A key is a byte, or one of these. */
+enum {
+    NO_KEY = -1,
+    ESCAPE = 27,
+    ENTER = 256,
+    BACKSPACE,
+    UP,
+    DOWN,
+    LEFT,
+    RIGHT,
+    PAGE_UP,
+    PAGE_DOWN,
+    HOME,
+    END,
+    RESIZED,
+    OTHER_KEY
+};
+
+bool terminal_open(struct error *error);
+void terminal_close(void);
+
+/* Waits for a key, a signal or a moment of the steady clock. Returns true as soon as the socket is readable. */
+bool terminal_wait(int socket, double moment);
+
+/* Does not wait. */
+int terminal_key(void);
+
+/* After Ctrl-C, SIGTERM or a hang-up. */
+bool terminal_is_done(void);
