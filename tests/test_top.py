@@ -1,0 +1,216 @@
+"""top, in tmux. The only processes that it is asked to signal are the tests' own."""
+
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from machine import PROJECT, wait_until
+from terminal import Terminal
+
+CONTAINER = "c0ffee" * 10 + "abcd"
+COLOUR = re.compile(r"\x1b\[[\d;]*3[1-6]m")
+
+
+@pytest.fixture
+def terminal(machine):
+    terminal = Terminal(machine)
+    yield terminal
+    terminal.close()
+
+
+@pytest.fixture
+def sleeper(machine):
+    """A real process, which the driver lists alone."""
+    with subprocess.Popen(["sleep", "60"]) as process:
+        machine.rules(
+            "0 DeviceGetGraphicsRunningProcesses_v3 =",
+            f"0 DeviceGetComputeRunningProcesses_v3 = {process.pid} 1048576L -1 -1",
+        )
+        machine.add_process(process.pid)
+        machine.write(f"proc/{process.pid}/stat", Path(f"/proc/{process.pid}/stat").read_text())
+        yield process
+        process.kill()
+
+
+def pids(screen):
+    return [int(pid) for pid in re.findall(r"^ +\d+ +(\d+) .* MiB", screen, re.M)]
+
+
+def gpus(screen):
+    return [int(index) for index in re.findall(r"^ *(\d+) H100", screen, re.M)]
+
+
+def after_samples(machine, count):
+    def taken():
+        return machine.trace.read_text().count("DeviceGetUtilizationRates 0")
+
+    wanted = taken() + count
+    wait_until(lambda: taken() >= wanted)
+
+
+def test_gauges_flags_and_processes(machine, terminal):
+    machine.rules("1 DeviceGetTotalEccErrors:1,0 = 2L")
+    machine.add_process(4100, cgroup=f"0::/job_812/docker-{CONTAINER}.scope\n")
+    screen = terminal.start().shows("train.py", "q quit")
+    assert re.search(r"0 H100 PCIe +60C +93% ■+·? +19.5/80G ■+·+ +311/350W ■+·?\n", screen)
+    assert re.search(r"1 H100 PCIe +61C +0% ·+ .* ECC\n", screen)
+    assert "GPU 1: uncorrected memory errors since the driver loaded: 2" in screen
+    assert re.search(r"0 4100 root +19980 MiB .* 812 c0ffeec0ffee python3 train.py", screen)
+    assert COLOUR.search(terminal.screen("-e"))
+
+
+def test_a_plot_has_a_column_for_each_sample(machine, terminal):
+    machine.rules("0 DeviceGetUtilizationRates = 100 0 | 0 0 | !3 | 100 0 | 100 0 | !hang")
+    terminal.start("-i", 0, "--timeout", 60).shows("█▁ ██│", "0 Load 100%", "0 Memory")
+    assert "Load 100%" not in terminal.press("p", "p").shows("0 Power 311/350W", "0 Temp 60C")
+
+
+def test_other_vendors_are_listed(machine, terminal):
+    machine.add_tool("ascend")
+    names = machine.rows("name")
+    assert len(set(names)) > 1
+    terminal.start(size=(160, 40)).shows(f"{len(names)} GPUs", names[-1], "H100 PCIe")
+
+
+def test_sixteen_gpus_fit_and_follow_the_size(machine, terminal):
+    machine.rules("- DeviceGetCount_v2 = 16", *(f"{n} DeviceGetHandleByIndex_v2 = @{n}" for n in range(16)))
+    screen = terminal.start("-d", "60").shows("Xorg", "q quit")
+    assert (gpus(screen), pids(screen)) == (list(range(16)), [4100, 4200])
+    terminal.tmux("resize-window", "-x", 160, "-y", 50)
+    terminal.shows("1755MHz", *(f" {n} Load " for n in range(16)))
+    terminal.tmux("resize-window", "-x", 80, "-y", 12)
+    terminal.press("Left").until(lambda screen: gpus(screen) == list(range(11, 16)))
+    terminal.press("Tab").shows(" 15 Load ")
+    for width, height in (1, 1), (3, 30), (25, 3), (21, 7):
+        terminal.tmux("resize-window", "-x", width, "-y", height)
+        terminal.press("Tab", "Tab", "Tab", "Tab")
+    terminal.tmux("resize-window", "-x", 80, "-y", 24)
+    terminal.press("q").shows("exit 0")
+
+
+@pytest.mark.parametrize("env", [{"NO_COLOR": "1"}, {"TERM": "vt100"}])
+def test_without_colour_or_utf8(machine, terminal, env):
+    machine.add_process(4100, command="训练.py".encode())
+    assert terminal.start("-d", "60", LANG="C", **env).shows("93% ####", "??.py", "+ 0 Load").isascii()
+    assert not COLOUR.search(terminal.screen("-e"))
+
+
+def test_a_command_stays_text(machine, terminal):
+    machine.add_process(4100, command=b"\x1b]2;owned\x07\x1b[2J\xff\n%n" + "训练".encode())
+    terminal.start(size=(120, 24)).shows("?]2;owned??[2J??%n训练", "H100")
+    assert terminal.ask("#{pane_title}") != "owned"
+
+
+def test_sorting_and_filtering(machine, terminal):
+    machine.rules("1 DeviceGetComputeRunningProcesses_v3 = 4000 9000000L -1 -1")
+    machine.add_process(4100, cgroup="0::/slurm/job_812\n")
+    terminal.start("-d", "60")
+    steps = [
+        ([], [4100, 4200, 4000]),
+        (["s"], [4000, 4100, 4200]),
+        (["s", "s"], [4100, 4000, 4200]),
+        (["r"], [4200, 4000, 4100]),
+        (["/", "xORGG", "BSpace", "Enter"], [4200]),
+        (["Escape"], [4200, 4000, 4100]),
+        (["/", "812"], [4100]),
+    ]
+    for keys, wanted in steps:
+        assert pids(terminal.press(*keys).until(lambda screen, wanted=wanted: pids(screen) == wanted)) == wanted
+
+
+def test_the_cursor_stays_on_its_process(terminal):
+    terminal.start("-d", "60").shows("1/2")
+    terminal.press("Down").shows("2/2")
+    assert pids(terminal.press("s", "r").shows("PIDv", "1/2")) == [4200, 4100]
+
+
+@pytest.mark.parametrize("rule", ["- Init_v2 = !hang", "1 DeviceGetTemperature = 50 | !hang"])
+def test_keys_work_while_the_driver_hangs(machine, terminal, rule):
+    machine.rules(rule)
+    terminal.start("--timeout", 600).shows("STALE")
+    terminal.press("?").shows("Reverse the order")
+    terminal.press("Space", "q").shows("exit 0")
+    assert terminal.is_restored()
+
+
+def test_a_hung_gpu_is_flagged_and_the_others_go_on(machine, terminal):
+    machine.rules("1 DeviceGetTemperature = !hang", "0 DeviceGetUtilizationRates = 1 0 | 2 0 | 77 0")
+    terminal.start("--timeout", 0.5).shows("TIMEOUT", "77%", "GPU 1: ")
+    assert "H100" not in terminal.press("Tab", "Tab", "Tab").until(lambda screen: "Flags" not in screen)
+    terminal.shows("nvmlDeviceGetTemperature hung", "--timeout")
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("q", 0), ("C-c", 0), (signal.SIGTERM, 0), (signal.SIGHUP, 0), (signal.SIGQUIT, 131), (signal.SIGSEGV, 139)],
+)
+def test_the_terminal_is_restored(terminal, ending, status):
+    terminal.start("-d", "60").shows("H100")
+    assert terminal.ask("#{alternate_on} #{cursor_flag}") == "1 0"
+    if isinstance(ending, str):
+        terminal.press(ending)
+    else:
+        os.kill(terminal.pid(), ending)
+    terminal.shows(f"exit {status}")
+    assert terminal.is_restored()
+
+
+def test_a_failure_is_reported_after_the_screen(machine, terminal):
+    machine.without_nvidia()
+    terminal.start().shows("anysmi: ", "exit 12")
+    assert terminal.is_restored()
+
+
+def test_terminals_that_are_not_usual(machine, terminal):
+    assert "needs a terminal" in machine.refusal("top")
+    assert "no JSON" in machine.refusal("top", "--json")
+    terminal.start(TERM="dumb").shows("move its cursor", "exit 2")
+
+
+def test_an_unknown_terminal_is_taken_for_xterm(terminal):
+    assert gpus(terminal.start("-d", "60", TERM="not-yet-invented").shows("Xorg")) == [0, 1]
+
+
+@pytest.mark.parametrize(("key", "name"), [("t", "SIGTERM"), ("K", "SIGKILL")])
+def test_a_signal_needs_a_yes(machine, terminal, sleeper, key, name):
+    terminal.start()
+    after_samples(machine, 3)
+    terminal.press(key).shows(f"Send {name} to {sleeper.pid}? [y/N]  root: python3 train.py")
+    terminal.press("Enter").shows("Not sent")
+    assert sleeper.poll() is None
+    terminal.press(key, "y").shows(f"Sent {name} to {sleeper.pid}")
+    assert sleeper.wait(10) == -getattr(signal, name)
+
+
+def test_a_process_that_ends_before_the_yes_is_not_signalled(machine, terminal, sleeper):
+    terminal.start()
+    after_samples(machine, 3)
+    terminal.press("t").shows("[y/N]")
+    sleeper.kill()
+    sleeper.wait()
+    terminal.press("y").shows(f"Not sent: process {sleeper.pid} has ended")
+
+
+@pytest.mark.parametrize(
+    ("case", "words"),
+    [("stranger", "not visible in this PID namespace"), ("other", "not of this system"), ("saved", "saved machine")],
+)
+def test_a_process_that_only_has_the_id_is_not_signalled(machine, terminal, sleeper, case, words):
+    saved = machine.folder / "saved.json"
+    saved.write_text(machine.out("--json"))
+    if case == "stranger":
+        (machine.root / f"proc/{sleeper.pid}/fd/3").unlink()
+    if case == "other":
+        machine.add_process(sleeper.pid, holds=None)
+    terminal.start(*(["--from", saved] if case == "saved" else [])).shows(str(sleeper.pid))
+    terminal.press("K").shows("Not sent", words)
+    terminal.press("y", "q").shows("exit 0")
+    assert sleeper.poll() is None
+
+
+def test_a_saved_machine_calls_no_driver(machine, terminal):
+    terminal.start("--from", PROJECT / "examples/example-machine.json").shows("saved ", "Flags", "Command")
+    assert machine.calls() == []
