@@ -82,8 +82,8 @@ static int compare_by(const struct entry *a, const struct entry *b, enum column_
     struct value second = entry_value(b, column);
     if (first.status != STATUS_OK || second.status != STATUS_OK)
         return (second.status == STATUS_OK) - (first.status == STATUS_OK);
-    int order = PROCESS_COLUMNS[column].is_number ? (first.number > second.number) - (first.number < second.number)
-                                                  : strcmp(first.text, second.text);
+    int order = first.text && second.text ? strcmp(first.text, second.text)
+                                          : (first.number > second.number) - (first.number < second.number);
     return is_reversed == PROCESS_COLUMNS[column].is_amount ? order : -order;
 }
 
