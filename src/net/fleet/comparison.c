@@ -1,0 +1,152 @@
+#include "net/fleet/comparison.h"
+
+#include "base/document.h"
+#include "base/memory.h"
+#include "format/json.h"
+#include "net/fleet/lookup.h"
+
+enum {
+    MOST_REPORT_MIB = 16,
+    MOST_PARSED_BYTES = 256 << 20
+};
+
+void comparison_remark(struct comparison *comparison, const struct compared_report *report, const json_t *gpu,
+                       const char *check, enum level level, char *message)
+{
+    size_t count = comparison->remark_count;
+    struct remark *remark = count ? &comparison->remarks[count - 1] : NULL;
+    if (remark && remark->report == report && text_equal(remark->message, message)) {
+        free(message);
+    } else {
+        comparison->remarks = reserve(comparison->remarks, &comparison->capacity, count + 1, sizeof *remark);
+        remark = &comparison->remarks[comparison->remark_count++];
+        *remark = (struct remark){check, level, report, json_array(), message};
+    }
+    if (is_gpu_index(number_in(gpu, "index")))
+        json_array_append_new(remark->indexes, json_integer((json_int_t)number_in(gpu, "index")));
+}
+
+static bool check_report(const json_t *document, struct error *error)
+{
+    const json_t *gpus = json_object_get(document, "gpus");
+    if (!text_equal(text_in(document, "kind"), "accept") || !json_is_array(gpus))
+        return fail(error, EXIT_USAGE, "it is JSON, but not a report of `anysmi accept`");
+    if (number_in(document, "schema") != JSON_SCHEMA)
+        return fail(error, EXIT_USAGE, "its schema is not %d; use a newer anysmi", JSON_SCHEMA);
+    for (size_t i = 0; i < json_array_size(gpus); i++)
+        if (i == MAX_DEVICES || !is_gpu_index(number_in(json_array_get(gpus, i), "index")))
+            return fail(error, EXIT_USAGE, "its GPUs are not numbered from 0 to at most %d", MAX_DEVICES - 1);
+    return true;
+}
+
+static json_t *read_report(const char *path, struct error *error)
+{
+    AUTO_FREE char *text = document_read(path, MOST_REPORT_MIB, error);
+    if (text && *text == '<') {
+        fail(error, EXIT_USAGE, "it is a page; name the .json file beside it");
+        return NULL;
+    }
+    AUTO_JSON json_t *document = text ? json_parse(text, MOST_PARSED_BYTES, error) : NULL;
+    return document && check_report(document, error) ? json_incref(document) : NULL;
+}
+
+/* Only the words of the worst finding stay, so that thousands of reports fit in memory. */
+static void condense(json_t *document)
+{
+    const json_t *findings = json_object_get(document, "findings");
+    for (size_t i = json_array_size(findings); i--;)
+        if (text_equal(text_in(json_array_get(findings, i), "level"), text_in(document, "status")))
+            json_object_set(document, "worst", json_array_get(findings, i));
+    json_object_del(document, "findings");
+    json_object_del(document, "traces");
+}
+
+static bool is_same_test(const struct compared_report *a, const struct compared_report *b)
+{
+    if (!a->document || !b->document || !text_equal(a->host, b->host))
+        return false;
+    const json_t *ours = json_object_get(a->document, "gpus");
+    const json_t *theirs = json_object_get(b->document, "gpus");
+    for (size_t i = 0; i < json_array_size(ours); i++)
+        if (number_in(json_array_get(ours, i), "index") != number_in(json_array_get(theirs, i), "index"))
+            return false;
+    return json_array_size(ours) == json_array_size(theirs);
+}
+
+static void drop_earlier_run(struct comparison *comparison, struct compared_report *added)
+{
+    for (struct compared_report *other = comparison->reports; other < added; other++) {
+        if (!is_same_test(other, added))
+            continue;
+        bool is_later = strcmp(text_in(added->document, "time"), text_in(other->document, "time")) >= 0;
+        struct compared_report *earlier = is_later ? other : added;
+        comparison_remark(comparison, earlier, NULL, "compare.report", LEVEL_INFO,
+                          text_format("%s is left out for %s, a later run on the same GPUs", earlier->path,
+                                      (is_later ? added : other)->path));
+        json_decref(earlier->document);
+        earlier->document = NULL;
+    }
+}
+
+static void pass_on_verdict(struct comparison *comparison, const struct compared_report *report)
+{
+    enum level level = level_named(text_in(report->document, "status"));
+    const json_t *worst = json_object_get(report->document, "worst");
+    if (level > LEVEL_INFO)
+        comparison_remark(comparison, report, worst, "compare.verdict", level,
+                          text_format("accept did not pass%s%.600s", worst ? ": " : "", text_in(worst, "message")));
+    if (!json_is_true(json_object_get(report->document, "complete")))
+        comparison_remark(comparison, report, NULL, "compare.report", LEVEL_UNKNOWN,
+                          text_copy("the run did not reach its end"));
+}
+
+void comparison_read(struct comparison *comparison, char *const *paths)
+{
+    while (paths[comparison->report_count])
+        comparison->report_count++;
+    comparison->reports = allocate_zeroed(comparison->report_count + 1, sizeof *comparison->reports);
+    FOR_EACH_REPORT (report, comparison) {
+        struct error error = {0};
+        report->path = *paths++;
+        report->document = read_report(report->path, &error);
+        const char *host = text_in(json_object_get(report->document, "host"), "name");
+        report->host = text_format("%.255s", *host ? host : report->path);
+        if (!report->document) {
+            comparison_remark(comparison, report, NULL, "compare.report", LEVEL_UNKNOWN,
+                              text_format("%s%s%s", error.message, *error.remedy ? "; " : "", error.remedy));
+            continue;
+        }
+        condense(report->document);
+        drop_earlier_run(comparison, report);
+    }
+    FOR_EACH_REPORT (report, comparison) {
+        if (!report->document)
+            continue;
+        comparison->hosts++;
+        comparison->gpus += json_array_size(json_object_get(report->document, "gpus"));
+        pass_on_verdict(comparison, report);
+    }
+}
+
+enum level comparison_level(const struct comparison *comparison)
+{
+    enum level worst = LEVEL_OK;
+    for (size_t i = 0; i < comparison->remark_count; i++)
+        if (comparison->remarks[i].level > worst)
+            worst = comparison->remarks[i].level;
+    return worst;
+}
+
+void comparison_free(struct comparison *comparison)
+{
+    FOR_EACH_REPORT (report, comparison) {
+        json_decref(report->document);
+        free(report->host);
+    }
+    for (size_t i = 0; i < comparison->remark_count; i++) {
+        json_decref(comparison->remarks[i].indexes);
+        free(comparison->remarks[i].message);
+    }
+    free(comparison->reports);
+    free(comparison->remarks);
+}

@@ -1,0 +1,129 @@
+"""fleet compare: which GPUs stand out among accept's reports."""
+
+import copy
+import json
+
+import pytest
+
+GPU = {
+    "name": "H100",
+    "vbios": "96.00.74",
+    "driver_version": "580.95.05",
+    "memory": 80 << 30,
+    "power_limit": 700,
+    "pcie_generation": 5,
+    "pcie_width": 16,
+    "load": {"backend": "cuda", "precision": "bf16", "kernel": "cublas"},
+    "figures": {"compute": {"measured": 600}, "host_to_device": {"measured": 50}},
+}
+
+
+def report(host, odd=None, every=None, **keys):
+    """Four GPUs; `odd` changes the third."""
+    gpus = [{**GPU, "index": index, **(every or {}), **(odd or {} if index == 2 else {})} for index in range(4)]
+    sound = {"schema": 1, "kind": "accept", "status": "ok", "complete": True, "time": "2026-01-15T09:30:00.000Z"}
+    return {**sound, "host": {"name": host}, "gpus": gpus, "findings": [], **keys}
+
+
+def save(machine, reports):
+    for number, each in enumerate(reports):
+        (machine.folder / f"{number}.json").write_text(each if isinstance(each, str) else json.dumps(each))
+    return [f"{number}.json" for number in range(len(reports))]
+
+
+def compare(machine, *reports):
+    result = machine.run("fleet", "compare", "--json", *save(machine, reports))
+    findings = json.loads(result.out)["findings"]
+    return result.status, [(each["check"].split(".")[1], each["host"], each["indexes"]) for each in findings]
+
+
+def rate(name, measured):
+    return {"figures": {name: {"measured": measured}}}
+
+
+@pytest.mark.parametrize(
+    ("odd", "check"),
+    [
+        (rate("compute", 530), "slow"),
+        (rate("host_to_device", 25), "slow"),
+        ({"vbios": "96.00.30"}, "vbios"),
+        ({"driver_version": "535.54.03"}, "driver"),
+        ({"memory": 79 << 30}, "memory"),
+        ({"power_limit": 500}, "power-limit"),
+        ({"pcie_width": 8}, "link"),
+    ],
+)
+def test_an_outlier_is_named(machine, odd, check):
+    assert compare(machine, report("a"), report("b", odd), report("c")) == (1, [(check, "b", [2])])
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        report("b", rate("compute", 545)),
+        report("b", rate("compute", 900)),
+        report("b", {"vbios": None, "figures": None, "memory": []}),
+        report("b", every={"name": "L4", "vbios": "95.04", **rate("compute", 100)}),
+        report("b", every={"load": {**GPU["load"], "precision": "fp32"}, **rate("compute", 50)}),
+        report("b", every=rate("host_to_device", 20), brief=True),
+    ],
+    ids=["near", "fast", "unread", "model", "precision", "brief"],
+)
+def test_only_like_is_held_against_like(machine, other):
+    assert compare(machine, report("a"), other, report("c")) == (0, [])
+
+
+def test_an_even_split_names_both_sides_once(machine):
+    older = report("b", every={"driver_version": "535.54.03"})
+    assert compare(machine, report("a"), older) == (1, [("driver", host, [0, 1, 2, 3]) for host in "ab"])
+
+
+def test_a_node_that_did_not_pass_keeps_its_level(machine):
+    failed = report("a", status="fail", findings=[{"level": "fail", "index": 3, "message": "wrong products"}])
+    assert compare(machine, failed, report("b")) == (2, [("verdict", "a", [3])])
+    assert compare(machine, report("a", complete=False), report("b")) == (3, [("report", "a", [])])
+
+
+def test_a_later_run_replaces_an_earlier_one(machine):
+    earlier = report("a", {"vbios": "old"}, status="fail", time="2026-01-14T09:30:00.000Z")
+    for order in (earlier, report("a")), (report("a"), earlier):
+        assert compare(machine, *order) == (0, [("report", "a", [])])
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "cut short"),
+        ("<!DOCTYPE html>", "name the .json file"),
+        ("[]", "not a report"),
+        (report("b", schema=2), "newer anysmi"),
+        (report("b", {"index": 1e30}), "not numbered"),
+    ],
+)
+def test_a_bad_file_is_one_row_and_the_rest_are_compared(machine, content, words):
+    result = machine.run("fleet", "compare", *save(machine, [report("a"), content]))
+    assert result.status == 3
+    assert words in result.out
+    assert result.out.endswith("Verdict: unknown (4 GPUs in 1 report)\n")
+
+
+def test_the_table_shows_text_as_text(machine):
+    files = save(machine, [report("a"), report("b\x1b[2J", {"vbios": "9\n6", **rate("compute", 450)})])
+    assert machine.run("fleet", "compare", *files).out.splitlines() == [
+        "Level  Host   GPU  Finding",
+        "warn   b?[2J  2    computing at 450 TFLOPS, 25% under the median of 600 among 8 H100",
+        "warn   b?[2J  2    VBIOS 9?6, against 96.00.74 on 7 of 8 H100",
+        "",
+        "Verdict: warn (8 GPUs in 2 reports)",
+    ]
+
+
+def test_it_reads_what_accept_writes(cuda):
+    real = json.loads(cuda.with_nccl().run("accept", "--json", "--duration", 1).out)
+    other = copy.deepcopy(real)
+    other["host"]["name"] = "other"
+    other["gpus"][1]["vbios"] = "00.00"
+    other["gpus"][1]["figures"]["compute"]["measured"] /= 1000
+    _, findings = compare(cuda, real, other)
+    assert ("vbios", "other", [1]) in findings
+    assert any(each[:2] == ("slow", "other") and 1 in each[2] for each in findings)
