@@ -1,0 +1,35 @@
+/* Many GET requests at once, each bounded in time and size. Redirects are never followed. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/error.h"
+
+struct http_options {
+    const char *token; /* NULL for none */
+    double timeout;    /* of each request */
+    size_t most_mib;   /* of each answer */
+    bool uses_proxy;   /* that of the environment */
+};
+
+struct http_request {
+    char *url;
+    long status;
+    char *body;
+    size_t length, capacity;
+    char *failure; /* NULL if a whole answer came, whatever its status */
+};
+
+/* Fails only if libcurl does. */
+bool http_get_all(struct http_request *requests, size_t count, const struct http_options *options, struct error *error);
+
+/* The answer as JSON, if its status is 200 or `other_status`. */
+json_t *http_json(const struct http_request *request, long other_status, struct error *error);
+
+void http_request_free(struct http_request *request);
+
+/* For a value in a URL's query. */
+char *http_escape(const char *text);
+
+/* The one word that the file holds. */
+char *http_read_token(const char *path, struct error *error);

@@ -1,0 +1,209 @@
+"""fleet against made-up hosts: the views, the host list, and answers that are no good."""
+
+import json
+import socket
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from fleet_hosts import GIB, Host, finding, gpu, pages
+
+BUSY = gpu({"memory.used": 60 * GIB, "utilization.gpu": 97, "power.draw": 650}, compute_processes=1)
+NOT_LISTENING = socket.socket()
+NOT_LISTENING.bind(("127.0.0.1", 0))
+CLOSED = f"127.0.0.1:{NOT_LISTENING.getsockname()[1]}"
+OWN_NETWORK = ("unshare", "--net", "--map-root-user")
+
+
+@pytest.fixture
+def host():
+    hosts = []
+    yield lambda pages: hosts.append(Host(pages)) or hosts[-1]
+    for each in hosts:
+        each.close()
+
+
+def names(*hosts):
+    return ",".join(each.name for each in hosts)
+
+
+def fleet(machine, *arguments, **options):
+    result = machine.run("fleet", "--json", *arguments, **options)
+    assert result.out, result.err
+    return {"exit": result.status, **json.loads(result.out)}
+
+
+def test_the_table_has_every_gpu_and_totals(machine, host):
+    one = host(
+        pages(gpu(), BUSY, gpu({"name": "A\x1b[2J", "power.draw": None}), findings=[finding("gpu.ecc", "fail", 2)])
+    )
+    result = machine.run("fleet", "--hosts", one.name)
+    assert [" ".join(line.replace(one.name, "one").split()) for line in result.out.splitlines()] == [
+        "Host GPU Model Memory Temp Load Power Free Health",
+        "one 0 H100 0/80 GiB 31 C 0% 70 W yes ok",
+        "one 1 H100 60/80 GiB 31 C 97% 650 W no ok",
+        "one 2 A?[2J 0/80 GiB 31 C 0% - no fail: gpu.ecc",
+        "",
+        "Hosts: 1 (1 sick, 0 of them without data) GPUs: 3 (1 free) Memory: 60/240 GiB Power: 720 W",
+    ]
+    assert result.status == 2
+    assert machine.calls() == []
+
+
+@pytest.mark.parametrize(
+    ("made", "is_free", "reason"),
+    [
+        (lambda: pages(gpu()), True, None),
+        (lambda: pages(gpu(), findings=[finding("kernel-log.read", "unknown")]), True, "kernel-log.read"),
+        (lambda: pages(gpu(compute_processes=None)), True, None),
+        (lambda: pages(gpu({"vendor": "Ascend", "memory.used": 5 * GIB})), True, None),
+        (lambda: pages(gpu(compute_processes=1)), False, None),
+        (lambda: pages(gpu({"memory.used": 5 * GIB})), False, None),
+        (lambda: pages(gpu({"utilization.gpu": 3}, compute_processes=None)), False, None),
+        (lambda: pages(gpu({"memory.used": None})), False, None),
+        (lambda: pages(gpu({"mig.mode.current": True})), False, None),
+        (lambda: pages(gpu(fault={"reason": "timed_out"})), False, "does not answer"),
+        (lambda: pages(gpu(unread={"fan.speed": "lost"})), False, "does not answer"),
+        (lambda: pages(gpu(), findings=[finding("gpu.ecc", "warn", 0)]), False, "gpu.ecc"),
+        (lambda: pages(gpu(), findings=[finding("fabric.manager", "fail")]), False, "fabric.manager"),
+        (lambda: pages(gpu(), age=500), False, "stale: its sample"),
+        (lambda: pages(gpu(), age=-500), False, "stale: its clock"),
+        (lambda: pages(gpu(), health_age=5000), False, "stale: doctor"),
+        (lambda: pages(gpu(), warnings=[{"exit_code": 255}]), False, "tool failed"),
+        (lambda: {**pages(gpu()), "/health": (500, b"")}, False, "no verdict"),
+    ],
+)
+def test_only_a_sound_fresh_and_idle_gpu_is_free(machine, host, made, is_free, reason):
+    [seen] = fleet(machine, "--hosts", host(made()).name)["hosts"]
+    assert seen["gpus"][0]["free"] == is_free
+    assert reason in seen["gpus"][0]["reason"] if reason else seen["gpus"][0]["status"] == "ok"
+    assert seen["sick"] == bool(reason and not is_free)
+
+
+def test_free_gpus_are_of_one_host_and_model_and_the_tightest_fit_is_first(machine, host):
+    wide, tight = host(pages(*[gpu()] * 6)), host(pages(BUSY, *[gpu()] * 4))
+    mixed = host(pages(*[gpu(), gpu({"name": "L4"})] * 3))
+    hosts = names(wide, tight, mixed)
+    assert [(each["host"], each["indexes"]) for each in fleet(machine, "--hosts", hosts, "--free", 4)["free"]] == [
+        (tight.name, [1, 2, 3, 4]),
+        (wide.name, [0, 1, 2, 3, 4, 5]),
+    ]
+    assert machine.out("fleet", "--hosts", hosts, "--free", 5).split()[4:] == [wide.name, "6", "0-5", "H100"]
+    assert "the most is 6" in machine.refusal("fleet", "--hosts", hosts, "--free", 7, status=1)
+
+
+def test_sick_hosts(machine, host):
+    sound, sick = host(pages(gpu())), host(pages(gpu(), gpu(), findings=[finding("gpu.ecc", "warn", 1)], age=500))
+    result = machine.run("fleet", "--sick", "--hosts", f"{names(sound, sick)},{CLOSED}")
+    assert {" ".join(line.split()) for line in result.out.splitlines()[1:3]} == {
+        f"{CLOSED} no data: it takes no connection",
+        f"{sick.name} 1 warn: gpu.ecc (stale)",
+    }
+    assert sound.name not in result.out
+    assert result.status == 1
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ((200, b"<html>"), "no JSON object"),
+        ((200, b""), "no JSON object"),
+        ((200, b'{"schema": 1, "dev'), "cut short"),
+        ((200, b'{"a":' + b"[" * 10**5), "JSON"),
+        ((200, {"schema": 1}), "not a snapshot"),
+        (pages(gpu(), gpu(index=0))["/snapshot"], "index"),
+        (pages(gpu(index=1e30))["/snapshot"], "index"),
+        ((200, b"{" + b" " * (5 << 20)), "limit of 4 MiB"),
+        ((401, b""), "--token-file"),
+        ((503, b""), "no sample yet"),
+        (None, "no whole answer in 1 s"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_host_is_one_row(machine, host, answer, words):
+    sound, bad = host(pages(gpu())), host(answer and {"/snapshot": answer})
+    seen = fleet(machine, "--hosts", names(sound, bad), "--timeout", 20 if answer else 1)
+    [row] = (each for each in seen["hosts"] if each["name"] == bad.name)
+    assert words in row["reason"]
+    assert (seen["exit"], row["answered"], row["gpus"], seen["totals"]["free_gpus"]) == (3, False, [], 1)
+
+
+def test_the_token_goes_to_the_named_hosts_alone(machine, host):
+    sound, elsewhere = host(pages(gpu())), host(pages(gpu()))
+    moved = host({"/snapshot": (302, b"", ("Location", f"http://{elsewhere.name}/snapshot"))})
+    (machine.folder / "token").write_bytes(b"\xef\xbb\xbfs3cret\r\n")
+    proxy = {"http_proxy": f"http://{elsewhere.name}"}
+    result = machine.run("fleet", "--hosts", names(sound, moved), "--token-file", "token", env=proxy)
+    assert sorted(sound.requests) == [("/health", "Bearer s3cret"), ("/snapshot", "Bearer s3cret")]
+    assert elsewhere.requests == []
+    assert "a redirect, which is not followed" in result.out
+
+
+def test_a_host_file_as_windows_saves_it(machine, host):
+    first, second = host(pages(gpu())), host(pages(gpu()))
+    text = f"\ufeff# rack 1\r\n\r\n  {first.name} slots=8 # new\r\nhttp://{second.name}/\r\n{first.name}"
+    (machine.folder / "hosts").write_bytes(text.encode())
+    assert fleet(machine, "--host-file", "hosts")["totals"]["free_gpus"] == 2
+    (machine.folder / "hosts").write_bytes(text.encode("utf-16"))
+    assert "UTF-16" in machine.refusal("fleet", "--host-file", "hosts", status=3)
+    (machine.folder / "hosts").write_text(f"# rack 1\r\n{first.name};\r\n")
+    assert "hosts, line 2: " in machine.refusal("fleet", "--host-file", "hosts", status=3)
+
+
+@pytest.mark.full
+def test_ranges_are_expanded_and_hosts_sorted(machine):
+    hosts = "127.0.[1-2].[9-10],[::1]:[080-081, 90] 127.0.1.9:9477"
+    seen = fleet(machine, "--hosts", hosts, under=OWN_NETWORK)["hosts"]
+    assert [each["name"] for each in seen] == [
+        *("127.0.1.9", "127.0.1.10", "127.0.2.9", "127.0.2.10"),
+        *("[::1]:080", "[::1]:081", "[::1]:90"),
+    ]
+
+
+def test_more_hosts_than_descriptors(machine, host):
+    one = host({f"/{number}{path}": page for number in range(40) for path, page in pages(gpu()).items()})
+    seen = fleet(machine, "--hosts", f"http://{one.name}/[0-39]", under=("prlimit", "--nofile=40"))
+    assert seen["totals"]["free_gpus"] == 40
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "needs either"),
+        (["--hosts", CLOSED, "--prometheus", CLOSED], "needs either"),
+        (["--hosts", ","], "names no host"),
+        (["--hosts", f"http://{CLOSED}/[9-1]"], "rising numbers"),
+        (["--hosts", f"http://{CLOSED}/[1-2"], "rising numbers"),
+        (["--hosts", "127.0.0.1:99999"], "is not HOST"),
+        (["--hosts", f"http://{CLOSED}/[1-999]/[1-999]"], "limit of 4096 hosts"),
+        (["--hosts", CLOSED, "--free", 0], "from 1 to 256"),
+        (["--hosts", CLOSED, "--token-file", "gpu.yaml"], "one word"),
+        (["--hosts", CLOSED, CLOSED], "joined by commas"),
+        (["--host-file", "absent"], "No such file"),
+        (["--prometheus", f"ftp://{CLOSED}"], "server's own URL"),
+        (["--prometheus", CLOSED], "cannot query Prometheus: it takes no connection"),
+        (["compare"], "takes the .json reports"),
+        (["compare", "a.json", "--sick"], "does not go with"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_mistake_gets_one_message(machine, arguments, words):
+    assert words in machine.refusal("fleet", *arguments, status=3)
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        ((422, {"status": "error", "error": "too many samples"}), "it says: too many samples"),
+        ((200, {"status": "success", "data": {"result": []}, "warnings": ["a store is down"]}), "a store is down"),
+        ((200, {"status": "success", "data": {"result": []}}), "no such target"),
+        ((200, {"status": "success", "data": {"result": 7}}), "not the result of a query"),
+    ],
+)
+def test_prometheus_gives_no_whole_result(machine, host, answer, words):
+    server = host({"/prom/api/v1/query": answer})
+    assert words in machine.refusal("fleet", "--prometheus", f"{server.name}/prom/", "--job", 'a"}&b', status=3)
+    assert all('{job="a\\"}&b"}' in parse_qs(urlsplit(path).query)["query"][0] for path, _ in server.requests)
+
+
+def test_help_fits_a_terminal(machine):
+    assert max(map(len, machine.out("fleet", "--help").splitlines())) <= 80
