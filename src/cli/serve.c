@@ -1,0 +1,76 @@
+#include "net/serve/serve.h"
+#include "cli/command.h"
+#include "format/json.h"
+
+static const double USUAL_SAMPLE_INTERVAL = 5;
+static const double USUAL_HEALTH_INTERVAL = 60;
+static const double SHORTEST_INTERVAL = 0.1;
+
+enum {
+    LISTEN,
+    TOKEN_FILE,
+    DELAY,
+    HEALTH_DELAY,
+    SITE,
+    PROCESSES,
+    DCGM_NAMES,
+    OPTION_COUNT
+};
+
+static const struct option OPTIONS[OPTION_COUNT] = {
+    [LISTEN] = {"--listen", "ADDRESS", "HOST or HOST:PORT (" SERVE_ADDRESS ")"},
+    [TOKEN_FILE] = {"--token-file", "FILE", "Require the bearer token in this file"},
+    [DELAY] = {"-d|--delay", "SECONDS", "Time between samples, from 0.1 (5)"},
+    [HEALTH_DELAY] = {"--health-delay", "SECONDS", "Time between runs of doctor, from 0.1 (60)"},
+    [SITE] = {"--site", "FILE", "The site's rules (" DEFAULT_SITE ")"},
+    [PROCESSES] = {"--processes", NULL, "Add each process, with its user and job"},
+    [DCGM_NAMES] = {"--dcgm-names", NULL, "Add dcgm-exporter's common metric names"},
+};
+
+static bool parse_interval(const char *option, const char *text, double *seconds, struct error *error)
+{
+    return (!text || parse_duration(option, text, 1, seconds, error)) &&
+           (*seconds >= SHORTEST_INTERVAL ||
+            fail(error, EXIT_USAGE, "%s takes at least %g s", option, SHORTEST_INTERVAL));
+}
+
+static void announce(const char *url, const void *context)
+{
+    const struct invocation *invocation = context;
+    if (invocation->wants_json) {
+        json_t *document = json_document();
+        json_object_set_new(document, "url", json_of_text(url));
+        json_write(stdout, document, true);
+    } else {
+        printf("Listening on %s\n", url);
+    }
+    fflush(stdout);
+}
+
+static int run(struct invocation *invocation)
+{
+    const char *const *values = invocation->values;
+    struct error error = {0};
+    struct site site = {0};
+    struct serve_options options = {
+        .machine = invocation->machine,
+        .site = &site,
+        .address = values[LISTEN] ? values[LISTEN] : SERVE_ADDRESS,
+        .token_file = values[TOKEN_FILE],
+        .sample_interval = USUAL_SAMPLE_INTERVAL,
+        .health_interval = USUAL_HEALTH_INTERVAL,
+        .shows_processes = values[PROCESSES],
+        .has_dcgm_names = values[DCGM_NAMES],
+        .announce = announce,
+        .context = invocation,
+        .say = warn,
+    };
+    bool has_served = parse_interval("-d", values[DELAY], &options.sample_interval, &error) &&
+                      parse_interval("--health-delay", values[HEALTH_DELAY], &options.health_interval, &error) &&
+                      site_load(&site, values[SITE], options.machine.source.root, &error) && serve(&options, &error);
+    site_free(&site);
+    return has_served ? EXIT_OK : report(&error);
+}
+
+const struct command SERVE_COMMAND = {
+    "serve", "Export metrics, snapshots and health over HTTP", {OPTIONS, OPTION_COUNT}, run};

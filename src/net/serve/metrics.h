@@ -1,0 +1,34 @@
+/* What /metrics has to say of a sample and of a diagnosis. */
+#pragma once
+
+#include <stdio.h>
+
+#include "model/finding.h"
+#include "model/request.h"
+
+struct xid_tally {
+    bool is_kept; /* the GPU's driver reports Xids */
+    unsigned count, last;
+};
+
+struct sample {
+    const struct snapshot *machine;
+    const struct xid_tally *xids; /* by the GPU's index */
+    double duration;
+};
+
+/* state_metrics.c: what the GPUs are, and whether they answer. */
+void request_state_metrics(struct request *request);
+void write_state_metrics(FILE *out, const struct sample *sample);
+struct value count_compute_processes(const struct device *device);
+
+/* field_metrics.c */
+void request_field_metrics(struct request *request, bool with_processes);
+void write_field_metrics(FILE *out, const struct snapshot *machine, bool with_processes);
+
+/* dcgm_metrics.c */
+void request_dcgm_metrics(struct request *request);
+void write_dcgm_metrics(FILE *out, const struct sample *sample);
+
+/* health_metrics.c: without a machine there has been no diagnosis, and only the level is written. */
+void write_health_metrics(FILE *out, const struct snapshot *machine, const struct findings *findings, double time);

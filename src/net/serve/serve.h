@@ -1,0 +1,24 @@
+/* Answers HTTP requests from the latest sample and diagnosis. docs/serve.md describes the pages. */
+#pragma once
+
+#include "collect/collector.h"
+#include "doctor/site.h"
+
+#define SERVE_PORT "9477"
+#define SERVE_ADDRESS "127.0.0.1:" SERVE_PORT
+
+struct serve_options {
+    struct collector_options machine;
+    const struct site *site;
+    const char *address;
+    const char *token_file; /* NULL if anyone may ask */
+    double sample_interval, health_interval;
+    bool shows_processes;
+    bool has_dcgm_names;
+    void (*announce)(const char *url, const void *context); /* once it listens */
+    const void *context;
+    void (*say)(const char *format, ...);
+};
+
+/* Runs until SIGINT or SIGTERM. */
+bool serve(const struct serve_options *options, struct error *error);

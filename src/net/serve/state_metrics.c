@@ -1,0 +1,101 @@
+#include "base/memory.h"
+#include "base/text.h"
+#include "net/serve/exposition.h"
+#include "net/serve/metrics.h"
+
+void request_state_metrics(struct request *request)
+{
+    request_add_list(request, FIELD_LIST(H_TIME, H_NAME, H_KERNEL, W_MESSAGE, F_UUID, F_BUS_ID, F_VENDOR, F_NAME,
+                                         F_DRIVER_VERSION, F_VBIOS, F_STATE, F_XIDS, P_TYPE));
+}
+
+struct value count_compute_processes(const struct device *device)
+{
+    const struct list *processes = record_list(&device->record, KIND_PROCESS);
+    unsigned count = 0;
+    FOR_EACH_ROW (process, processes)
+        count += !text_equal(record_text(process, P_TYPE), "G");
+    return count || processes->status == STATUS_OK ? value_number(count) : value_missing(processes->status);
+}
+
+static void write_host(FILE *out, const struct sample *sample)
+{
+    const struct record *host = &sample->machine->host;
+    family_add(&(struct family){out, "anysmi_host_info", "The machine, and the version of anysmi."}, NULL,
+               LABELS({"hostname", record_text(host, H_NAME)}, {"kernel", record_text(host, H_KERNEL)},
+                      {"version", ANYSMI_VERSION}),
+               1);
+    if (record_has(host, H_TIME))
+        write_lone_series(out, "anysmi_sample_timestamp_seconds", "When the sample was taken.",
+                          record_number(host, H_TIME));
+    write_lone_series(out, "anysmi_sample_duration_seconds", "How long the sample took.", sample->duration);
+    write_lone_series(out, "anysmi_gpus", "How many GPUs there are, answering or not.", (double)sample->machine->count);
+    unsigned failures = 0;
+    FOR_EACH_ROW (warning, record_list(host, KIND_WARNING))
+        failures += record_number(warning, W_EXIT_CODE) != 0;
+    write_lone_series(out, "anysmi_source_failures", "Drivers and vendor tools that failed in the sample.", failures);
+}
+
+static void write_identities(FILE *out, const struct snapshot *machine)
+{
+    struct family family = {out, "anysmi_gpu_info", "What the GPU is."};
+    FOR_EACH_DEVICE (device, machine) {
+        const struct record *gpu = &device->record;
+        family_add(&family, device,
+                   LABELS({"uuid", record_text(gpu, F_UUID)}, {"bus_id", record_text(gpu, F_BUS_ID)},
+                          {"vendor", record_text(gpu, F_VENDOR)}, {"model", record_text(gpu, F_NAME)},
+                          {"hostname", record_text(&machine->host, H_NAME)},
+                          {"driver", record_text(gpu, F_DRIVER_VERSION)}, {"vbios", record_text(gpu, F_VBIOS)},
+                          {"state", record_text(gpu, F_STATE)}),
+                   1);
+    }
+}
+
+static struct value is_up(const struct sample *sample, const struct device *device)
+{
+    (void)sample;
+    return value_number(!device_is_faulty(device) && !device_is_only_on_bus(device) &&
+                        record_failure(&device->record) != STATUS_LOST);
+}
+
+static struct value compute_processes(const struct sample *sample, const struct device *device)
+{
+    (void)sample;
+    return count_compute_processes(device);
+}
+
+static struct value xid_count(const struct sample *sample, const struct device *device)
+{
+    const struct xid_tally *tally = &sample->xids[device->index];
+    return tally->is_kept ? value_number(tally->count) : value_missing(STATUS_UNSUPPORTED);
+}
+
+static struct value last_xid(const struct sample *sample, const struct device *device)
+{
+    const struct xid_tally *tally = &sample->xids[device->index];
+    return tally->count ? value_number(tally->last) : value_missing(STATUS_NOT_FOUND);
+}
+
+static const struct {
+    const char *name, *help;
+    struct value (*read)(const struct sample *sample, const struct device *device);
+} STATES[] = {
+    {"anysmi_gpu_up", "1 if the GPU answers or is asleep; 0 if it is lost, hung or without a driver.", is_up},
+    {"anysmi_gpu_compute_processes", "How many compute processes are on the GPU.", compute_processes},
+    {"anysmi_gpu_xid_errors_total", "Xid errors since the exporter started.", xid_count},
+    {"anysmi_gpu_last_xid", "The number of the latest Xid error.", last_xid},
+};
+
+void write_state_metrics(FILE *out, const struct sample *sample)
+{
+    write_host(out, sample);
+    write_identities(out, sample->machine);
+    FOR_EACH (state, STATES) {
+        struct family family = {out, state->name, state->help};
+        FOR_EACH_DEVICE (device, sample->machine) {
+            struct value value = state->read(sample, device);
+            if (value.status == STATUS_OK)
+                family_add(&family, device, NULL, value.number);
+        }
+    }
+}
