@@ -117,8 +117,10 @@ static struct fleet_host *host_of(struct fleet *fleet, json_t *places, const cha
 
 static double finite_number(const char *text)
 {
-    char *end = NULL;
-    double number = text && *text ? strtod(text, &end) : NAN;
+    if (!text || !*text)
+        return NAN;
+    char *end;
+    double number = strtod(text, &end);
     return isfinite(number) && !*end ? number : NAN;
 }
 
