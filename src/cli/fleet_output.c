@@ -53,14 +53,12 @@ static json_t *json_of_words(const char *text)
 
 static json_t *json_of_gpu(const struct fleet_gpu *gpu)
 {
-    json_t *object = json_pack("{s:i, s:o, s:o, s:o, s:s, s:o, s:b}", "index", (int)gpu->index, "name",
+    json_t *object = json_pack("{s:i, s:o, s:o, s:o, s:s, s:o, s:b, s:b}", "index", (int)gpu->index, "name",
                                json_of_words(gpu->model), "vendor", json_of_words(gpu->vendor), "uuid",
                                json_of_words(gpu->uuid), "status", LEVELS[gpu->condition.level].key, "reason",
-                               json_of_words(gpu->condition.reason), "free", gpu->is_free);
+                               json_of_words(gpu->condition.reason), "free", gpu->is_free, "split", gpu->is_split);
     for (enum fleet_reading id = 0; id < FLEET_READING_COUNT; id++)
-        json_object_set_new(object, FLEET_READINGS[id].key,
-                            id == FLEET_MIG && !isnan(gpu->readings[id]) ? json_boolean(gpu->readings[id] > 0)
-                                                                         : json_of_reading(gpu->readings[id]));
+        json_object_set_new(object, FLEET_READINGS[id].key, json_of_reading(gpu->readings[id]));
     return object;
 }
 

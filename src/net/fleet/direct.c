@@ -42,14 +42,12 @@ static void read_gpu(struct fleet_host *host, const json_t *device)
     struct fleet_gpu *gpu =
         fleet_add_gpu(host, (unsigned)number_in(device, "index"), text_in(fields, FIELDS[F_NAME].name),
                       text_in(fields, FIELDS[F_VENDOR].name), text_in(fields, FIELDS[F_UUID].name));
-    gpu->is_up = !json_is_object(json_object_get(device, "fault")) && !has_lost_reading(device) &&
-                 text_is_one_of(text_in(fields, FIELDS[F_STATE].name), STATE_ANSWERING "|" STATE_ASLEEP);
+    gpu->is_down = json_is_object(json_object_get(device, "fault")) || has_lost_reading(device) ||
+                   !text_is_one_of(text_in(fields, FIELDS[F_STATE].name), STATE_ANSWERING "|" STATE_ASLEEP);
+    gpu->is_split = json_is_true(json_object_get(fields, FIELDS[F_MIG].name));
     for (enum fleet_reading id = 0; id < FLEET_READING_COUNT; id++) {
         const struct fleet_reading_names *names = &FLEET_READINGS[id];
-        const json_t *value =
-            names->field ? json_object_get(fields, FIELDS[names->field].name) : json_object_get(device, names->key);
-        if (json_is_number(value) || json_is_boolean(value))
-            gpu->readings[id] = json_is_true(value) ? 1 : json_number_value(value);
+        gpu->readings[id] = names->field ? number_in(fields, FIELDS[names->field].name) : number_in(device, names->key);
     }
 }
 

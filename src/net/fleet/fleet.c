@@ -12,7 +12,6 @@ const struct fleet_reading_names FLEET_READINGS[FLEET_READING_COUNT] = {
     [FLEET_LOAD] = {"load", F_UTIL_GPU, "anysmi_utilization_gpu_ratio", 100},
     [FLEET_POWER] = {"power", F_POWER, "anysmi_power_draw_watts", 1},
     [FLEET_PROCESSES] = {"compute_processes", .metric = "anysmi_gpu_compute_processes", 1},
-    [FLEET_MIG] = {"mig", F_MIG, "anysmi_mig_mode_current", 1},
 };
 
 struct fleet_host *fleet_add_host(struct fleet *fleet, const char *name, size_t length)

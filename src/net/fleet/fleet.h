@@ -13,7 +13,6 @@ enum fleet_reading {
     FLEET_LOAD,
     FLEET_POWER,
     FLEET_PROCESSES,
-    FLEET_MIG,
     FLEET_READING_COUNT
 };
 
@@ -36,7 +35,7 @@ struct fleet_gpu {
     unsigned index;
     char model[100], vendor[32], uuid[80];
     double readings[FLEET_READING_COUNT]; /* NAN for one that was not read */
-    bool is_up, is_free;
+    bool is_down, is_split, is_free;
     struct condition condition;
 };
 

@@ -23,6 +23,7 @@ struct series {
 struct query {
     const char *grouping, *metric;
     void (*take)(const struct series *series);
+    const char *filter; /* for a flag: only the few series that raise it are sent */
 };
 
 static void take_target(const struct series *series)
@@ -56,10 +57,16 @@ static void take_identity(const struct series *series)
                       text_in(series->labels, "vendor"), text_in(series->labels, "uuid"));
 }
 
-static void take_up(const struct series *series)
+static void take_down(const struct series *series)
 {
     if (series->gpu)
-        series->gpu->is_up = series->value > 0;
+        series->gpu->is_down = true;
+}
+
+static void take_split(const struct series *series)
+{
+    if (series->gpu)
+        series->gpu->is_split = true;
 }
 
 static void take_finding(const struct series *series)
@@ -76,7 +83,8 @@ static const struct query QUERIES[] = {
     {"max by (instance)", "anysmi_health_timestamp_seconds", take_health_time},
     {"max by (instance)", "anysmi_source_failures", take_failures},
     {"max by (instance, gpu, model, vendor, uuid)", "anysmi_gpu_info", take_identity},
-    {"min by (instance, gpu)", "anysmi_gpu_up", take_up},
+    {"min by (instance, gpu)", "anysmi_gpu_up", take_down, " == 0"},
+    {"max by (instance, gpu)", "anysmi_mig_mode_current", take_split, " > 0"},
     {"max by (instance, gpu, check, level)", "anysmi_health_findings", take_finding},
 };
 
@@ -101,7 +109,8 @@ static char *expression_of(size_t place, const char *selector)
         return text_format("max by (instance, gpu) (%s%s)", FLEET_READINGS[place - COUNT_OF(QUERIES)].metric, selector);
     const struct query *query = &QUERIES[place];
     if (query->metric || *selector)
-        return text_format("%s (%s%s)", query->grouping, query->metric ? query->metric : "up", selector);
+        return text_format("%s (%s%s%s)", query->grouping, query->metric ? query->metric : "up", selector,
+                           query->filter ? query->filter : "");
     return text_format("%s (up{job=~\".*anysmi.*\"} or (up and on (job, instance) count_over_time(anysmi_gpus[1h])))",
                        query->grouping);
 }

@@ -18,7 +18,7 @@ static bool is_idle(const struct fleet_gpu *gpu)
     const double *readings = gpu->readings;
     double used = readings[FLEET_MEMORY_USED];
     double total = readings[FLEET_MEMORY_TOTAL];
-    if (!(total > 0) || readings[FLEET_MIG] > 0)
+    if (!(total > 0) || gpu->is_split)
         return false;
     if (isnan(readings[FLEET_PROCESSES]))
         return readings[FLEET_LOAD] == 0 && used <= larger(UNLISTED_IDLE_BYTES, UNLISTED_IDLE_SHARE * total);
@@ -58,7 +58,7 @@ static void judge_host(struct fleet_host *host, double now, double most_age)
     AUTO_FREE char *doubt = host->has_answered ? why_doubtful(host, now, most_age) : NULL;
     const struct condition shared = host->condition;
     FOR_EACH_GPU (gpu, host) {
-        if (!gpu->is_up && gpu->condition.level < LEVEL_WARN)
+        if (gpu->is_down && gpu->condition.level < LEVEL_WARN)
             condition_worsen(&gpu->condition, LEVEL_WARN, "it does not answer");
         if (shared.level > gpu->condition.level)
             gpu->condition = shared;
