@@ -1,0 +1,91 @@
+"""fleet on a network of its own, in which one `anysmi serve` of 8 GPUs answers at every loopback address."""
+
+from __future__ import annotations
+
+import json
+import signal
+import statistics
+import subprocess
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from timing import Figure
+from vendors import under
+
+RUNS = 5
+TIMEOUT = 1
+TARGETS = [f"127.0.{1 + number // 250}.{1 + number % 250}:9477" for number in range(1250)]
+PROMETHEUS = "127.0.0.1:9090"
+SILENT = "127.0.0.1:9478"
+SETTLING_SECONDS = 120
+
+
+def start(stack: ExitStack, command: list[str], env: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
+    process = stack.enter_context(subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL))
+    stack.callback(process.terminate)
+    return process
+
+
+def start_and_wait(stack: ExitStack, command: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
+    process = start(stack, command, env)
+    assert process.stdout
+    assert process.stdout.readline(), f"{command} failed"
+    return process
+
+
+def ask(command: list[str]) -> tuple[float, dict[str, Any]]:
+    started = time.perf_counter()
+    result = subprocess.run([*command, "--json"], env={}, capture_output=True)
+    return time.perf_counter() - started, json.loads(result.stdout or "{}").get("totals", {})
+
+
+def seconds_for(command: list[str], gpus: int, silent: int) -> float:
+    deadline = time.monotonic() + SETTLING_SECONDS
+    while ask(command)[1].get("gpus") != gpus:
+        assert time.monotonic() < deadline, f"{command} never saw {gpus} GPUs"
+        time.sleep(2)
+    runs = [ask(command) for _ in range(RUNS)]
+    assert all((totals["gpus"], totals["silent_hosts"]) == (gpus, silent) for _, totals in runs)
+    return statistics.median(seconds for seconds, _ in runs)
+
+
+def prometheus_command(scratch: Path) -> list[str]:
+    """It keeps only the kinds of metric that fleet reads."""
+    kept = "anysmi_(gpu|health|sample|source|memory_(used|total)|temperature_gpu_c|utilization_gpu|power_draw_w|mig).*"
+    job = {
+        "job_name": "anysmi",
+        "scrape_interval": "15s",
+        "static_configs": [{"targets": TARGETS}],
+        "metric_relabel_configs": [{"source_labels": ["__name__"], "regex": kept, "action": "keep"}],
+    }
+    config = scratch / "prometheus.yml"
+    config.write_text(json.dumps({"scrape_configs": [job]}))
+    files = [f"--config.file={config}", f"--storage.tsdb.path={scratch}/prometheus"]
+    return ["prometheus", *files, f"--web.listen-address={PROMETHEUS}"]
+
+
+def figures(binary: str, shared: Path, scratch: Path, env: dict[str, str]) -> list[Figure]:
+    scratch = scratch / "fleet"
+    scratch.mkdir()
+    with ExitStack() as stack:
+        network = ["unshare", "--net", "--map-root-user", "sh", "-c", "ip link set lo up && echo && exec sleep inf"]
+        holder = start_and_wait(stack, network, {"PATH": "/usr/sbin:/usr/bin"})
+        inside = ["/usr/bin/nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
+        server = under(binary, shared, scratch, "dell-8xh100")
+        start_and_wait(stack, [*inside, *server, "serve", "--listen", "0.0.0.0"], env)
+        silent = start_and_wait(stack, [*inside, binary, "serve", "--listen", SILENT], env)
+        silent.send_signal(signal.SIGSTOP)
+        stack.callback(silent.send_signal, signal.SIGCONT)
+
+        fleet = [*inside, binary, "fleet"]
+        direct = seconds_for([*fleet, "--hosts", f"127.0.1.[1-199],{SILENT}", "--timeout", str(TIMEOUT)], 199 * 8, 1)
+        answering = seconds_for([*fleet, "--hosts", "127.0.1.[1-200]"], 200 * 8, 0)
+        start(stack, [*inside, *prometheus_command(scratch)])
+        scraped = seconds_for([*fleet, "--prometheus", PROMETHEUS], 8 * len(TARGETS), 0)
+    return [
+        Figure("fleet of 200 hosts, s", f"median of {RUNS}", answering, 1),
+        Figure("fleet of 200 hosts, one silent, s", f"with a timeout of {TIMEOUT} s", direct, 1 + TIMEOUT),
+        Figure("fleet of 10,000 GPUs from Prometheus, s", f"median of {RUNS}", scraped, 2),
+    ]
