@@ -1,0 +1,96 @@
+"""The scripts in contrib/slurm, under a real Slurm of one node with a network of its own."""
+
+import shlex
+import subprocess
+
+import pytest
+from machine import PROJECT
+from server import need_root
+
+SCRIPTS = PROJECT / "contrib/slurm"
+SETTINGS = """
+    ClusterName=test SlurmctldHost=localhost SlurmUser=root AuthType=auth/none CredType=cred/none
+    ProctrackType=proctrack/linuxproc TaskPlugin=task/none MpiDefault=none SlurmdParameters=config_overrides
+    SelectType=select/cons_tres SchedulerParameters=batch_sched_delay=0 
+"""
+START = """
+    ip link set lo up && ip addr add 127.0.0.2/8 dev lo || exit 1
+    await() { for _ in $(seq 300); do eval "$1" && return; sleep 0.1; done; echo "never: $1"; cat ./*.log; exit 1; }
+    slurmctld -D -i >controller.log 2>&1 &
+    await 'scontrol ping | grep -q UP'
+    slurmd -D -N n1 >node.log 2>&1 &
+"""
+pytestmark = pytest.mark.full
+
+
+def under_slurm(machine, script, *settings):
+    """Its processes end with their namespace. Slurm clears the environment, so a wrapper gives anysmi the machine's."""
+    need_root()
+    folder = machine.folder
+    (folder / "wrap").mkdir()
+    variables = shlex.join(f"{name}={value}" for name, value in machine.environment().items())
+    programs = {
+        "wrap/anysmi": f'exec /usr/bin/env {variables} {machine.bin}/anysmi "$@"',
+        "check": f"PATH={folder}/wrap SLURM_CONF={folder}/slurm.conf exec {SCRIPTS}/healthcheck --timeout 2 2>>{folder}/check.log",
+    }
+    for name, line in programs.items():
+        (folder / name).write_text(f"#!/bin/sh\n{line}\n")
+        (folder / name).chmod(0o755)
+    places = [
+        f"{key}={folder}/{key}" for key in ["StateSaveLocation", "SlurmdSpoolDir", "SlurmctldPidFile", "SlurmdPidFile"]
+    ]
+    nodes = ["NodeName=n1 NodeAddr=127.0.0.1 CPUs=1", "PartitionName=all Nodes=n1 Default=YES"]
+    (folder / "slurm.conf").write_text("\n".join([*SETTINGS.split(), *places, *settings, *nodes, ""]))
+    done = subprocess.run(
+        ["unshare", "--net", "--pid", "--fork", "--mount-proc", "--kill-child", "sh", "-c", START + script],
+        env={"PATH": f"{folder}/wrap:/usr/sbin:/usr/bin", "SLURM_CONF": f"{folder}/slurm.conf"},
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.splitlines()
+
+
+def test_a_bad_node_is_drained_and_anothers_drain_is_left_alone(clinic):
+    clinic.rules("3 DeviceGetRemappedRows = 0; 9; 0; 1")
+    lines = under_slurm(
+        clinic,
+        """
+        check() { SLURMD_NODENAME=n1 ./by-hand; sinfo -h -o %E; }
+        await 'sinfo -h -o %t | grep -q drain'
+        sinfo -h -o %E
+        cp check by-hand; chmod -x check; await '! pgrep -f healthchec[k]'
+        echo '- Init_v2 = !hang' >> scenarios/test
+        check
+        scontrol update NodeName=n1 State=DRAIN Reason='new disk'
+        check
+        scontrol update NodeName=n1 State=RESUME
+        sed -i '$d; s/0; 9; 0; 1/0; 1; 1; 0/' scenarios/test
+                check
+        """,
+        f"HealthCheckProgram={clinic.folder}/check",
+        "HealthCheckInterval=1",
+    )
+    assert lines[0] == "anysmi: gpu.row-remap GPU 3 at 0000:3b:00.0 a bad memory row could not be replaced"
+    assert lines[1].startswith("anysmi: driver.answers NVIDIA: the driver is not answering")
+    assert lines[2:] == ["new disk", "none"]
+
+
+def test_the_batch_script_tests_and_compares(cuda):
+    cuda.with_nccl().rules("1 Launch:fill_pattern = flip")
+    lines = under_slurm(
+        cuda,
+        f"""
+        await 'sinfo -h -o %t | grep -qx idle'
+        sbatch --quiet -o out {SCRIPTS}/accept.sbatch --duration 1
+        await 'scontrol show job 1 | grep -q JobState=FAILED'
+        scontrol show job 1 | grep -o ' ExitCode=.*'
+        """,
+    )
+    out = (cuda.folder / "out").read_text()
+    assert lines == [" ExitCode=2:0"]
+    assert "0: Verdict: FAIL" in out
+    assert "Verdict" in out.split("0: Report:")[-1], out
+    assert sorted(path.suffix for path in (cuda.folder / "accept-1").iterdir()) == [".html", ".json"]
