@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import fleet
 import pacing
 import vendors
 from timing import Figure, difference, mib, milliseconds
@@ -21,6 +22,7 @@ from timing import Figure, difference, mib, milliseconds
 import doctor
 import history
 import stress
+import top
 import topology
 
 FIELDS = "index,name,temperature.gpu,utilization.gpu,memory.used,memory.total,power.draw,power.limit"
@@ -90,6 +92,8 @@ def main(build: Path, shared: Path) -> int:
         figures += topology.figures(str(build.resolve() / "anysmi"), shared, Path(scratch))
         figures += doctor.figures(str(build.resolve() / "anysmi"), shared, Path(scratch), env)
         figures += history.figures(build.resolve(), Path(scratch), env)
+        figures += top.figures(str(build.resolve() / "anysmi"), env)
+        figures += fleet.figures(str(build.resolve() / "anysmi"), shared, Path(scratch), env)
     for module in stress, pacing:
         figures += module.figures(str(build.resolve() / "anysmi"))
     for figure in figures:
