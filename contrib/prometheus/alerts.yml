@@ -1,0 +1,58 @@
+# Alert rules for `anysmi serve`; see docs/serve.md.
+groups:
+  - name: anysmi
+    rules:
+      - alert: AnysmiGpuLost
+        expr: anysmi_gpu_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} does not answer"
+      - alert: AnysmiCheckFails
+        expr: anysmi_health_findings{level="fail"} > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.check }} fails on {{ $labels.instance }}"
+      - alert: AnysmiCheckWarns
+        expr: anysmi_health_findings{level="warn"} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.check }} warns on {{ $labels.instance }}"
+      - alert: AnysmiSourceFails
+        expr: anysmi_source_failures > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "A driver or vendor tool fails on {{ $labels.instance }}"
+      - alert: AnysmiUncorrectedErrors
+        expr: increase(anysmi_ecc_errors_uncorrected_volatile_total[30m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has new uncorrected memory errors"
+      - alert: AnysmiSlowedByHeat
+        expr: anysmi_clocks_event_reasons_hw_thermal_slowdown == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has cut its clocks for heat"
+      - alert: AnysmiSampleStale
+        expr: time() - anysmi_sample_timestamp_seconds > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves an old sample"
+      - alert: AnysmiDiagnosisStale
+        expr: time() - anysmi_health_timestamp_seconds > 900
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} serves an old diagnosis"
+      - alert: AnysmiExporterDown
+        expr: up == 0 and on (job, instance) last_over_time(anysmi_host_info[1d])
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped"

@@ -1,0 +1,163 @@
+"""What the pages of `anysmi serve` say."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from cards import add_amd
+from exporter import serving
+from machine import wait_until
+from server import busy, uuid
+
+OFTEN = ("-d", 0.1)
+XIDS = (
+    "- EventSetCreate = 0L | 1L",
+    "* DeviceRegisterEvents =",
+    "* EventSetWait_v2 = !10",
+    "1 EventSetWait_v2 = !10 | 0L 8L 48L -1 -1 | 0L 8L 79L -1 -1 | !10",
+)
+
+
+def test_metrics_are_in_base_units(machine):
+    with serving(machine) as exporter:
+        page = exporter.ready().get("/metrics")
+        metrics = exporter.metrics()
+    assert page.headers["Content-Type"].startswith("text/plain; version=0.0.4")
+    expected = {
+        "anysmi_gpus": [2],
+        "anysmi_source_failures": [0],
+        "anysmi_gpu_up": [1, 1],
+        "anysmi_gpu_compute_processes": [1, 0],
+        "anysmi_temperature_gpu_celsius": [60, 61],
+        "anysmi_utilization_gpu_ratio": [0.93, 0],
+        "anysmi_memory_used_bytes": [20962082816, 0],
+        "anysmi_memory_total_bytes": [85899345920] * 2,
+        "anysmi_power_draw_watts": [310.75, 311.75],
+        "anysmi_power_energy_joules_total": [123456.789] * 2,
+        "anysmi_clocks_current_sm_hertz": [1e6 * float(clock) for clock in machine.rows("clocks.sm")],
+        "anysmi_ecc_errors_uncorrected_volatile_total": [0, 0],
+        "anysmi_temperature_hotspot_celsius": [],
+        "DCGM_FI_DEV_GPU_TEMP": [],
+    }
+    assert {name: metrics.values(name) for name in expected} == expected
+    assert metrics.values("anysmi_nvlink_errors_crc_total", gpu="0", link="0") == [0]
+    assert "# TYPE anysmi_power_energy_joules_total counter\n" in page.text
+    identity = {"gpu": "1", "uuid": uuid(1), "bus_id": "0000:1b:00.0", "vendor": "NVIDIA"}
+    assert metrics.values("anysmi_gpu_info", **identity, hostname=os.uname().nodename) == [1]
+
+
+def test_dcgm_names(machine):
+    with serving(machine.rules(*XIDS), "--dcgm-names", *OFTEN) as exporter:
+        exporter.wait_for("DCGM_FI_DEV_XID_ERRORS", [0, 79])
+        metrics = exporter.metrics()
+    expected = {"GPU_UTIL": 93, "FB_USED": 19991, "POWER_USAGE": 310.75, "TOTAL_ENERGY_CONSUMPTION": 123456789}
+    assert {name: metrics.values(f"DCGM_FI_DEV_{name}", gpu="0", UUID=uuid(0))[0] for name in expected} == expected
+    assert metrics.values("anysmi_gpu_xid_errors_total") == [0, 2]
+    assert metrics.values("anysmi_gpu_last_xid") == [79]
+
+
+def test_a_snapshot_can_be_read_and_served_again(machine):
+    add_amd(machine)
+    with serving(machine) as exporter:
+        saved = exporter.ready().get("/snapshot").text
+    (machine.folder / "saved.json").write_text(saved)
+    assert [gpu["compute_processes"] for gpu in json.loads(saved)["devices"][:2]] == [1, 0]
+    assert machine.rows("vendor,temperature.gpu", "--from", "saved.json") == ["NVIDIA, 60", "NVIDIA, 61", "AMD, 51"]
+    with serving(machine, "--from", "saved.json") as exporter:
+        assert exporter.ready().metrics().values("anysmi_temperature_gpu_celsius") == [60, 61, 51]
+
+
+@pytest.mark.parametrize("options", [[], ["--processes"]])
+def test_process_details_are_off_by_default(clinic, options):
+    clinic.rules(busy(3), "- SystemGetProcessName = !6").add_process(4100, b"secret\0")
+    with serving(clinic, *options) as exporter:
+        pages = [exporter.ready().get(path).text for path in ("/metrics", "/snapshot", "/health")]
+        assert exporter.metrics().values("anysmi_gpu_compute_processes") == [0, 0, 0, 1, 0, 0, 0, 0]
+    marks = ['pid="4100"', '"pid":4100', "process 4100"]
+    assert [mark in page for mark, page in zip(marks, pages)] == [bool(options)] * 3
+    assert ("secret" in "".join(pages)) == bool(options)
+
+
+def test_a_name_stays_one_label(machine):
+    machine.rules("- SystemGetProcessName = !6").add_process(4100, b'a"} 1\nforged{x="\\\xff\0')
+    with serving(machine, "--processes") as exporter:
+        metrics = exporter.ready().metrics()
+    assert metrics.labels("anysmi_process_used_gpu_memory_bytes")[0]["program"] == 'a"} 1?forged{x="\\?'
+    assert not metrics.labels("forged")
+
+
+def test_health_is_doctors_document(clinic):
+    with serving(clinic) as exporter:
+        page = exporter.ready().get("/health")
+        assert exporter.metrics().values("anysmi_gpu_health_level") == [0] * 8
+    document = json.loads(page.text)
+    del document["time"]
+    assert (page.status, document) == (200, clinic.json("doctor"))
+
+
+def test_health_is_503_only_on_fail(clinic):
+    with serving(clinic, "--health-delay", 0.1) as exporter:
+        exporter.wait_for("anysmi_health_level", [0])
+        clinic.rules("2 DeviceGetRemappedRows = 0; 1; 1; 0")
+        exporter.wait_for("anysmi_gpu_health_level", [3], gpu="2")
+        assert exporter.get("/health").status == 200
+        clinic.rules("2 DeviceGetRemappedRows = 0; 9; 0; 1")
+        exporter.wait_for("anysmi_health_findings", [1], gpu="2", level="fail")
+        assert (exporter.get("/health").status, exporter.get("/metrics").status) == (503, 200)
+        clinic.rules()
+        wait_until(lambda: exporter.get("/health").status == 200)
+
+
+@pytest.mark.parametrize("rule", ["* = !15", "DeviceGetTemperature = !hang", "DeviceGetTemperature = !crash"])
+def test_a_broken_gpu_is_a_metric(machine, rule):
+    with serving(machine.rules(f"0 {rule}"), "--timeout", 1) as exporter:
+        exporter.wait_for("anysmi_gpu_up", [0, 1])
+        metrics = exporter.metrics()
+    assert [gpu["state"] for gpu in metrics.labels("anysmi_gpu_info")] == ["faulty", "answering"]
+    assert metrics.values("anysmi_temperature_gpu_celsius") == [61]
+
+
+def test_a_gpu_that_the_driver_drops_keeps_its_series(machine):
+    with serving(machine.rules("1 * = !15"), *OFTEN) as exporter:
+        exporter.ready()
+        machine.rules("- DeviceGetCount_v2 = 1")
+        wait_until(lambda: any(call.function == "DeviceGetCount_v2" for call in machine.calls()))
+        seen = set()
+        wait_until(lambda: seen.add(exporter.json("/snapshot")["time"]) or len(seen) > 2)
+        assert exporter.metrics().values("anysmi_gpu_up") == [1, 0]
+        machine.rules()
+        exporter.wait_for("anysmi_gpu_up", [1, 1])
+
+
+def test_it_waits_for_a_driver(machine):
+    with serving(machine.rules("- Init_v2 = !9"), *OFTEN) as exporter:
+        exporter.wait_for("anysmi_source_failures", [1])
+        assert exporter.metrics().values("anysmi_gpus") == [0]
+        machine.rules()
+        exporter.wait_for("anysmi_gpu_up", [1, 1])
+
+
+def test_a_call_that_hangs_holds_up_no_answer(machine):
+    with serving(machine.rules("0 DeviceGetTemperature = !hang"), "--timeout", 600) as exporter:
+        wait_until(lambda: len({call.pid for call in machine.calls() if call.function == "DeviceGetTemperature"}) == 2)
+        assert [exporter.get(path).status for path in ("/metrics", "/snapshot", "/health")] == [200, 503, 200]
+        assert exporter.json("/health")["status"] == "unknown"
+
+
+def test_a_sampler_that_is_killed_is_replaced(machine):
+    with serving(machine, *OFTEN) as exporter:
+        pid = exporter.ready().process.pid
+        sampler = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+        machine.rules("* DeviceGetTemperature = 33")
+        os.kill(sampler, signal.SIGKILL)
+        exporter.wait_for("anysmi_temperature_gpu_celsius", [33, 33])
+
+
+def test_clients_cause_no_driver_call(machine):
+    with serving(machine, "-d", 600) as exporter:
+        exporter.ready()
+        calls = machine.calls()
+        pages = {exporter.get(path).text for path in ("/metrics", "/snapshot", "/health") * 30}
+        assert (len(pages), machine.calls()) == (3, calls)
