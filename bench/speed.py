@@ -16,6 +16,7 @@ from pathlib import Path
 
 import fleet
 import pacing
+import serve
 import vendors
 from timing import Figure, difference, mib, milliseconds
 
@@ -93,6 +94,7 @@ def main(build: Path, shared: Path) -> int:
         figures += doctor.figures(str(build.resolve() / "anysmi"), shared, Path(scratch), env)
         figures += history.figures(build.resolve(), Path(scratch), env)
         figures += top.figures(str(build.resolve() / "anysmi"), env)
+        figures += serve.figures(str(build.resolve() / "anysmi"), env)
         figures += fleet.figures(str(build.resolve() / "anysmi"), shared, Path(scratch), env)
     for module in stress, pacing:
         figures += module.figures(str(build.resolve() / "anysmi"))

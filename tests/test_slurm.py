@@ -11,7 +11,7 @@ SCRIPTS = PROJECT / "contrib/slurm"
 SETTINGS = """
     ClusterName=test SlurmctldHost=localhost SlurmUser=root AuthType=auth/none CredType=cred/none
     ProctrackType=proctrack/linuxproc TaskPlugin=task/none MpiDefault=none SlurmdParameters=config_overrides
-    SelectType=select/cons_tres SchedulerParameters=batch_sched_delay=0 
+    SelectType=select/cons_tres SchedulerParameters=batch_sched_delay=0
 """
 START = """
     ip link set lo up && ip addr add 127.0.0.2/8 dev lo || exit 1
@@ -31,7 +31,7 @@ def under_slurm(machine, script, *settings):
     variables = shlex.join(f"{name}={value}" for name, value in machine.environment().items())
     programs = {
         "wrap/anysmi": f'exec /usr/bin/env {variables} {machine.bin}/anysmi "$@"',
-        "check": f"PATH={folder}/wrap SLURM_CONF={folder}/slurm.conf exec {SCRIPTS}/healthcheck --timeout 2 2>>{folder}/check.log",
+        "check": f"PATH={folder}/wrap SLURM_CONF={folder}/slurm.conf exec {SCRIPTS}/healthcheck --timeout 2",
     }
     for name, line in programs.items():
         (folder / name).write_text(f"#!/bin/sh\n{line}\n")
