@@ -158,6 +158,7 @@ bool pick_make(struct pick *pick, struct collector *collector, const struct coll
         keep_one_vendor(pick, wanted, !options->from);
 
     AUTO_CLOSE int turn = options->from ? -1 : lock_turn(options->source.root);
+    (void)turn;
     FOR_EACH_STOCK (stock, &pick->inventory)
         if (!options->from && verdict_on(pick, stock)->standing == STANDING_FREE)
             try_lock(pick, stock, wish, false);
