@@ -40,7 +40,7 @@ static unsigned read_version(const char *folder)
 static bool has_bridge(const struct visit *visit, const struct toolkit *toolkit)
 {
     FOR_EACH_DEVICE (device, &visit->exam->machine)
-        if (strstr(record_text(&device->record, F_NAME), "GeForce"))
+        if (is_geforce(&device->record))
             return false;
     return file_exists("%s/compat", toolkit->folder);
 }

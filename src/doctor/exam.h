@@ -84,6 +84,8 @@ bool is_answering(const struct device *device);
 /* Passed to a guest, or kept from this job. */
 bool is_someone_elses(const struct exam *exam, const struct device *device);
 
+bool is_geforce(const struct record *gpu);
+
 size_t count_own_gpus(const struct exam *exam);
 
 static inline double site_limit(const struct visit *visit, enum limit limit)

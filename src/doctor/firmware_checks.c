@@ -13,11 +13,14 @@ static bool read_bars(const struct exam *exam, const struct device *device, stru
     return exam->root && pci_bars_read(exam->root, record_text(&device->record, F_BUS_ID), bars);
 }
 
-/* Empty if there is none. A GPU without any memory window has lost them all. */
-static void list_unassigned(const struct pci_bar *bars, char *list, size_t size)
+/* Returns false if they cannot be read. A GPU without any memory window has lost them all. */
+static bool list_unassigned(const struct exam *exam, const struct device *device, char *list, size_t size)
 {
+    struct pci_bar bars[PCI_BAR_COUNT];
     bool has_any = false;
     *list = '\0';
+    if (!read_bars(exam, device, bars))
+        return false;
     for (int i = 0; i < PCI_BAR_COUNT; i++) {
         has_any |= bars[i].size > 0;
         if (bars[i].is_unassigned)
@@ -25,16 +28,14 @@ static void list_unassigned(const struct pci_bar *bars, char *list, size_t size)
     }
     if (!has_any)
         snprintf(list, size, "all");
+    return true;
 }
 
 /* A driver cannot start a GPU that lacks a window. */
 void check_bars(const struct visit *visit)
 {
-    struct pci_bar bars[PCI_BAR_COUNT];
-    char unassigned[32] = "";
-    bool is_read = read_bars(visit->exam, visit->device, bars);
-    if (is_read)
-        list_unassigned(bars, unassigned, sizeof unassigned);
+    char unassigned[32];
+    bool is_read = list_unassigned(visit->exam, visit->device, unassigned, sizeof unassigned);
     if (*unassigned)
         say(visit, LEVEL_FAIL, REMEDY_ADDRESSES, "memory windows (BARs) without an address: %s", unassigned);
     else if (!is_read && !is_answering(visit->device))
@@ -112,10 +113,8 @@ void check_above_4g(const struct visit *visit)
     if (exam->root && !is_on)
         read_windows(exam->root, &has_windows, &is_on);
     FOR_EACH_DEVICE (device, &exam->machine) {
-        struct pci_bar bars[PCI_BAR_COUNT];
-        char unassigned[32] = "";
-        if (read_bars(exam, device, bars))
-            list_unassigned(bars, unassigned, sizeof unassigned);
+        char unassigned[32];
+        list_unassigned(exam, device, unassigned, sizeof unassigned);
         lacks_room |= *unassigned != '\0';
     }
     if (is_on)

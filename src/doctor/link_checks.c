@@ -129,8 +129,7 @@ void check_peer_access(const struct visit *visit)
             return;
         }
         if (!text_equal(access, "OK"))
-            say(visit, strstr(record_text(visit->gpu, F_NAME), "GeForce") ? LEVEL_INFO : LEVEL_WARN,
-                "see pcie.acs, pcie.iommu and driver.fabric",
+            say(visit, is_geforce(visit->gpu) ? LEVEL_INFO : LEVEL_WARN, "see pcie.acs, pcie.iommu and driver.fabric",
                 "it has NVLinks to GPU %u, and may not reach its memory (%s)", sibling->index, access);
         linked++;
     }

@@ -91,6 +91,13 @@ static bool has_link(const struct visit *visit, const struct hop *card, enum fie
     return card->now && card->of_lower;
 }
 
+static bool is_readable(const struct visit *visit, const struct hop *hop)
+{
+    if (!hop->now)
+        say(visit, LEVEL_UNKNOWN, NULL, "the state of the link to the switch at %s cannot be read", hop->address);
+    return hop->now;
+}
+
 void check_width(const struct visit *visit)
 {
     const struct record *gpu = visit->gpu;
@@ -106,9 +113,9 @@ void check_width(const struct visit *visit)
         return;
     FOR_EACH_HOP (hop, &hops) {
         unsigned possible = lesser_known(hop->of_lower, hop->of_upper);
-        if (!hop->now)
-            say(visit, LEVEL_UNKNOWN, NULL, "the state of the link to the switch at %s cannot be read", hop->address);
-        else if (hop->now < possible && !hop->is_cards)
+        if (!is_readable(visit, hop))
+            continue;
+        if (hop->now < possible && !hop->is_cards)
             say(visit, LEVEL_WARN, "reseat the switch's board or cable",
                 "the link to the switch at %s has %u of its %u lanes", hop->address, hop->now, possible);
         else if (hop->now < possible)
@@ -138,9 +145,9 @@ void check_speed(const struct visit *visit)
         return;
     FOR_EACH_HOP (hop, &hops) {
         unsigned possible = lesser_known(hop->of_lower, hop->of_upper);
-        if (!hop->now)
-            say(visit, LEVEL_UNKNOWN, NULL, "the state of the link to the switch at %s cannot be read", hop->address);
-        else if (hop->now < possible && !hop->is_cards)
+        if (!is_readable(visit, hop))
+            continue;
+        if (hop->now < possible && !hop->is_cards)
             say(visit, LEVEL_WARN, remedy, "the link to the switch at %s runs at Gen%u, and could at Gen%u",
                 hop->address, hop->now, possible);
         else if (hop->now < possible && is_busy(visit))

@@ -37,7 +37,7 @@ static unsigned first_hop_to_peers(const struct visit *visit)
 /* GeForce cards do not use peer-to-peer over PCIe. */
 static enum level level_for_peers(const struct visit *visit)
 {
-    return strstr(record_text(visit->gpu, F_NAME), "GeForce") ? LEVEL_INFO : LEVEL_WARN;
+    return is_geforce(visit->gpu) ? LEVEL_INFO : LEVEL_WARN;
 }
 
 void check_acs(const struct visit *visit)

@@ -106,8 +106,14 @@ bool is_someone_elses(const struct exam *exam, const struct device *device)
     if (text_equal(state, STATE_PASSED_THROUGH) ||
         (device_is_only_on_bus(device) && is_intel_integrated(&device->record)))
         return true;
-    return exam->is_confined && !is_off_bus(exam, device) &&
-           (text_equal(state, STATE_UNREACHABLE) || device->fault.status == STATUS_NO_PERMISSION);
+    return exam->is_confined &&
+           (text_equal(state, STATE_UNREACHABLE) || device->fault.status == STATUS_NO_PERMISSION) &&
+           !is_off_bus(exam, device);
+}
+
+bool is_geforce(const struct record *gpu)
+{
+    return strstr(record_text(gpu, F_NAME), "GeForce");
 }
 
 size_t count_own_gpus(const struct exam *exam)
