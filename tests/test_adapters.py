@@ -82,6 +82,38 @@ def test_other_layouts(machine, file, rows):
     assert machine.out("adapters", "parse", file.split("/")[0], OUTPUTS / f"{file}.txt").splitlines() == rows
 
 
+ASCEND_WITH_A_CELL_FOR_THE_ID = """\
+| NPU ID | Name        | Health       | Power(W)     Temp(C)           Hugepages-Usage(page) |
+|        |             | Bus-Id       | NPU Util(%)  Memory-Usage(MB)  HBM-Usage(MB)         |
++========+=============+==============+======================================================+
+| 3      | Ascend950PR | OK           | 410.5        66                0    / 0              |
+|        |             | 0000:41:00.0 | 72           0    / 0          1000 / 128000         |
++========+=============+==============+======================================================+
+"""
+
+
+def test_ascends_table_without_chips(machine):
+    row = "3, Ascend950PR, 128000, 66, 127000, 72, N/A, 410.5\n"
+    assert parse(machine, "ascend", ASCEND_WITH_A_CELL_FOR_THE_ID) == (0, row, "")
+
+
+def test_a_card_without_a_model_name_is_kept(machine):
+    text = (OUTPUTS / "hygon/showproductname_show.txt").read_text().replace('"Card Series": "K100_AI", ', "")
+    assert parse(machine, "hygon", text)[:2] == (0, "0, N/A, 65520, N/A, 49000, N/A, N/A, N/A\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "power", "memory", "activity"),
+    [
+        ("Card series", "Average Graphics Package Power (W)", "GPU memory use (%)", "7"),
+        ("Card Series", "Current Socket Graphics Package Power (W)", "GPU Memory Allocated (VRAM%)", "N/A"),
+    ],
+)
+def test_rocm_smis_older_and_newer_keys(machine, name, power, memory, activity):
+    text = json.dumps({"card0": {name: "Radeon", power: "30.0", memory: "7"}})
+    assert parse(machine, "rocm-smi", text).out == f"0, Radeon, N/A, N/A, N/A, N/A, {activity}, 30\n"
+
+
 def test_parse_merges_files_and_shows_all_in_json(machine):
     devices = machine.json("adapters", "parse", "HUAWEI", *OUTPUTS.glob("ascend/info*"))["devices"]
     assert [(each["fields"]["health"], each["fields"]["health.ok"]) for each in devices] == [

@@ -66,6 +66,8 @@ def test_a_card_without_hwmon(machine):
 def test_either_power_file_serves_and_one_that_fails_is_not_zero(machine):
     card = add_amd(machine).set({f"{HWMON}/power1_average": b"", f"{HWMON}/power1_input": 33000000})
     assert machine.rows("power.draw") == ["33.00"]
+    (card.folder / HWMON / "power1_average").unlink()
+    assert machine.rows("power.draw") == ["33.00"]
     card.set({f"{HWMON}/power1_input": "rubbish"})
     assert machine.rows("power.draw") == ["[N/A]"]
 

@@ -1,5 +1,7 @@
 """What differs between driver releases and kinds of card."""
 
+import xml.etree.ElementTree as ET
+
 import pytest
 
 
@@ -79,6 +81,29 @@ def test_field_ids_follow_the_driver(machine, version, rules, row):
 def test_a_structure_version_is_stepped_down(machine):
     machine.scenario("moved-fields")
     assert machine.rows("fabric.health.bandwidth,fabric.health.summary", "-i", 0) == ["Degraded, N/A"]
+
+
+@pytest.mark.parametrize("version", ["525.125.06", "545.23.08", "570.124.04", "610.57.04"])
+def test_no_layout_follows_the_driver(machine, version):
+    def layouts():
+        xml = machine.smi("-q", "-x")
+        return xml.splitlines()[1], [each.tag for each in ET.fromstring(xml).iter()], machine.smi("pmon", "-c", 1)
+
+    usual = layouts()
+    machine.rules(f'- SystemGetDriverVersion = "{version}"')
+    assert layouts() == usual
+    assert ET.fromstring(machine.smi("-q", "-x")).findtext("gpu/gpu_power_readings/instant_power_draw") == "320.00 W"
+    assert f"Driver Version: {version} CUDA Version: 13.0 |" in " ".join(machine.smi().split())
+
+
+def test_reserved_memory_is_not_counted_as_used(machine):
+    machine.rules("1 DeviceGetMemoryInfo = 85899345920L 85375057919L 524288001L")
+    assert machine.rows("memory.used,memory.reserved", "-i", 1) == ["0, 501"]
+
+
+def test_a_power_of_all_ones_is_no_reading(machine):
+    machine.rules("1 DeviceGetPowerUsage = -1", "1 Field:18[56],0 = 1; -1")
+    assert machine.rows("power.draw,power.draw.average,power.draw.instant", "-i", 1) == ["[N/A], [N/A], [N/A]"]
 
 
 def test_unified_memory(machine):

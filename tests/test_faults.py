@@ -261,3 +261,36 @@ def test_output_to_a_closed_descriptor_never_reaches_the_child(machine, closed):
     result = machine.run("dmon", "-s", "p", "-c", 50, "-d", 0.001, preexec_fn=lambda: os.close(closed))
     assert machine.changes() == []
     assert (result.status, result.out.count(" 60 ")) == ((255, 0) if closed == 1 else (0, 50))
+
+
+def test_a_gpu_that_fails_slowly_keeps_the_tables_layout(machine):
+    sound = machine.rules("* DeviceGet*RunningProcesses_v3 =").smi()
+    machine.rules("* DeviceGet*RunningProcesses_v3 =", "0 DeviceGet[!H]* = ~400 !999")
+    result = machine.run("--timeout", 1, name="nvidia-smi")
+    assert list(map(len, result.out.splitlines()[1:])) == list(map(len, sound.splitlines()[1:]))
+    assert (result.status, result.err.count("\n"), "keep failing slowly" in result.err) == (255, 1, True)
+
+
+def test_all_pcie_samples_are_under_way_at_once(machine):
+    machine.rules(SIX, "* DeviceGetPcieThroughput = !hang")
+    with machine.start("--timeout", 600, "--query-gpu=pcie.throughput.rx,pcie.throughput.tx") as process:
+        try:
+            wait_until(lambda: sum(call.function == "DeviceGetPcieThroughput" for call in machine.calls()) == 12)
+        finally:
+            process.kill()
+
+
+@pytest.mark.full
+def test_a_burn_gives_its_verdicts_though_a_worker_outlives_sigkill(cuda):
+    with cuda.start("burn", 600, "--fp32", "-i", 1, "--timeout", 5) as burn:
+        try:
+            assert any(b"TFLOPS" in line for line in burn.stderr)
+            children = Path(f"/proc/{burn.pid}/task/{burn.pid}/children").read_text().split()
+            (worker,) = (int(pid) for pid in children if "libcuda" in Path(f"/proc/{pid}/maps").read_text())
+            with unkillable(worker):
+                os.kill(worker, signal.SIGSTOP)
+                out = burn.communicate(timeout=60)[0].decode()
+        finally:
+            burn.kill()
+    assert (burn.returncode, "its worker hung" in out) == (2, True)
+    assert out.endswith("GPU 1: FAULTY\n")

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 DETAILS = "pid,name,visible,user,uid,command,elapsed,container,slurm_job"
 CONTAINER = "c0ffee" * 10 + "abcd"
+VIEWS = [[], ["-q"], ["-q", "-x"], ["--json"], ["pmon", "-c", 1], ["--query-compute-apps=" + DETAILS]]
 
 
 def details(machine, *arguments):
@@ -22,6 +23,16 @@ def test_details(machine):
     assert details(machine) == [f"4100, /usr/bin/python3, Yes, 54321, 54321, python3 train.py, 1000, {CONTAINER}, 812"]
 
 
+def test_one_query_tells_two_users_pythons_apart(machine):
+    machine.rules("1 DeviceGetComputeRunningProcesses_v3 = 4101 1048576L -1 -1")
+    machine.add_process(4100, b"python3\0a.py\0", uid=54321)
+    machine.add_process(4101, b"python3\0b.py\0", uid=54322)
+    assert machine.rows("gpu_index,pid,user,command", table="compute-apps") == [
+        "0, 4100, 54321, python3 a.py",
+        "1, 4101, 54322, python3 b.py",
+    ]
+
+
 def test_the_job_can_come_from_the_environment(machine):
     machine.add_process(4100)
     machine.write("proc/4100/environ", b"MY_SLURM_JOB_ID=1\0SLURM_JOB_ID=77\0")
@@ -32,12 +43,11 @@ def test_a_pid_that_is_not_here_keeps_its_row(machine):
     machine.rules("- SystemGetProcessName = !6")
     assert details(machine) == ["4100, [Not Found], No" + ", [N/A]" * 6]
     assert "19980 MiB  (in another PID namespace, or ended)" in machine.out()
+    assert [arguments for arguments in VIEWS if "4100" not in machine.smi(*arguments)] == []
 
 
 @pytest.mark.parametrize("holds", ["/var/log/syslog", None])
-@pytest.mark.parametrize(
-    "arguments", [[], ["-q"], ["-q", "-x"], ["--json"], ["pmon", "-c", 1], ["--query-compute-apps=" + DETAILS]]
-)
+@pytest.mark.parametrize("arguments", VIEWS)
 def test_a_stranger_with_the_same_pid_lends_no_name(machine, holds, arguments):
     machine.rules('- SystemGetProcessName:4100 = "stranger"')
     machine.add_process(4100, command=b"stranger\0", holds=holds)

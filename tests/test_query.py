@@ -204,3 +204,7 @@ def test_output_to_a_file(machine):
     assert (machine.folder / "out.csv").read_text() == "index\n0\n1\n"
     assert "No such file" in machine.refusal("-f", "missing/out.csv", status=255)
     assert "No space left" in machine.refusal("-f", "/dev/full", status=255)
+
+
+def test_one_row_has_all_of_a_gpus_numbers(server):
+    assert server.rows("index,minor_number,pci.bus_id,uuid", "-i", 0) == [f"0, 2, 00000000:0B:00.0, {UUID_0}"]
