@@ -96,6 +96,21 @@ def test_nccl_that_is_far_slower_than_its_nvlinks(cuda):
     assert verdict.alarms == (1, {(None, "speed", "warn"), (None, "results", "unknown")})
 
 
+def test_a_hang_points_to_the_iommu(cuda):
+    verdict = cuda.with_nccl().rules("- Launch:nccl = hang").allreduce(env={"ANYSMI_TIMEOUT": "3"})
+    (failure,) = (each for each in verdict.findings if each["level"] == "fail")
+    assert (failure["check"], "IOMMU" in failure["remedy"]) == ("allreduce.worker", True)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "words"), [(1, "one rank moves nothing over a link"), (2, "the sweep ends before the links are full")]
+)
+def test_a_low_busbw_that_is_no_fault_is_explained(cuda, ranks, words):
+    verdict = cuda.with_nccl().allreduce("-g", ranks)
+    assert verdict.alarms == CLEAN
+    assert words in verdict.says(None, "allreduce.speed")
+
+
 def test_nccl_tests_table(cuda):
     out = cuda.with_nccl().out("allreduce", "-b", 8, "-e", "1k", "-f", 2, "-g", 2)
     lines = out.splitlines()

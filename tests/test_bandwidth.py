@@ -46,12 +46,24 @@ def test_every_test_on_three_gpus(cuda):
     assert cuda.changes() == []
 
 
+def test_every_test_runs_alone_and_in_any_order(cuda):
+    together = figures(cuda.bandwidth())
+    assert figures(cuda.bandwidth("-t", *reversed(together))) == together
+    for name, matrices in together.items():
+        alone = cuda.bandwidth("-t", name)
+        assert (alone.alarms, figures(alone)) == (CLEAN, {name: matrices})
+
+
+def test_a_load_that_has_just_ended_is_no_job(cuda):
+    assert cuda.rules("* DeviceGetUtilizationRates = 100 100").bandwidth("-t", 0).alarms == CLEAN
+
+
 def test_four_pocl_devices(pocl):
     verdict = pocl.bandwidth()
     assert verdict.alarms == CLEAN
     tests = verdict.document["tests"]
     assert [min(test["matrices"][0][0]) > 0 for test in tests if not test["waived"]] == [True] * 18
-    assert "no two GPUs have peer access" in figures(verdict)["all_to_one_read_ce"]
+    assert "no two GPUs have peer access, so their data goes through the host" in figures(verdict)["all_to_one_read_ce"]
 
 
 @pytest.mark.parametrize("fault", ["flip", "skip"])
@@ -71,6 +83,12 @@ def test_wrong_data_names_the_link_and_the_rest_goes_on(cuda, fault, link, test,
     assert verdict.alarms == (2, {(1, "data", "fail")})
     assert f"words {words} were wrong in {test}" in verdict.says(1, "data")
     assert figures(verdict)["host_device_latency_sm"] == [[[700, 700]]]
+
+
+def test_wrong_data_is_shown_beside_the_right(cuda):
+    verdict = cuda.rules("1 Launch:peer0 = flip").bandwidth("-t", 4)
+    sent, found = re.search(r"(0x\w{16}) arrived as (0x\w{16})", verdict.says(1, "data")).groups()
+    assert int(sent, 16) ^ int(found, 16) == 1
 
 
 def test_a_copy_that_stops_happening_cannot_pass_on_old_data(cuda):
@@ -112,6 +130,8 @@ def test_a_pair_that_fails_costs_only_its_own_figures(cuda, fault, words):
         (["1 host = 13", "1 DeviceGet*PcieLinkWidth = 4"], 1, None),
         (["1 host = 27.5", "1 DeviceGetCurrPcieLinkWidth = 8"], 1, "warn"),
         (["1 host = 27.5"], 8, None),
+        (["1 host = 27.5"], 16, None),
+        (["1 host = 22"], 16, "warn"),
         (["1 DeviceGet*PcieLinkWidth = !3"], 0, "unknown"),
         (["1 peer0 = 22"], 4, None),
         (["1 peer0 = 22", SWITCHED], 4, "warn"),

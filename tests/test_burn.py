@@ -52,6 +52,14 @@ def test_operands_change_during_a_longer_burn_with_steps(cuda):
     assert "GPU 0 400.0 TFLOPS 60 C 311/350 W 0 errors" in " ".join(verdict.err.split())
 
 
+def test_the_shortest_burn_checks_work_and_says_how_much(cuda):
+    verdict = cuda.burn(seconds=0.1)
+    assert (verdict.alarms, "TFLOPS" in verdict.err) == (CLEAN, True)
+    for gpu in verdict.gpus:
+        assert gpu["busy_seconds"] > 0
+        assert f"all {gpu['products_right']} matrix products were exact" == verdict.says(gpu["index"], "results")
+
+
 def test_the_text_ends_as_gpu_burns_does(cuda):
     result = cuda.rules("1 Launch:fill_pattern = flip").run("burn", 0.2)
     assert result.status == 2

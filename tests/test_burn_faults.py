@@ -35,7 +35,8 @@ def test_a_fault_in_a_kernel(request, backend, kernel, launches, check, words):
         machine.burn()  # so that the short timeout meets compiled kernels
     verdict = machine.rules(f"1 Launch:{kernel} = {launches}").burn(*["--timeout", 5] * launches.endswith("hang"))
     assert verdict.alarms == failure(check)
-    assert words in verdict.says(1, check)
+    (message,) = verdict.says(1, check).splitlines()
+    assert words in message
     assert verdict.column("status")[:2] == ["ok", "fail"]
 
 
@@ -128,6 +129,13 @@ def test_the_models_usual_speed(cuda, rate, alarms):
 def test_a_light_load_is_a_warning(cuda):
     verdict = cuda.rules("1 DeviceGetPowerUsage = 90000", "1 Field:18[56],0 = 1; 90000").burn(seconds=5)
     assert verdict.alarms == (1, {(1, "power", "warn")})
+    assert "90 W of its 350" in verdict.says(1, "power")
+
+
+def test_a_gpu_that_does_nothing_fails_and_shows_no_made_up_reading(cuda):
+    verdict = cuda.rules("1 Launch:* = skip", "1 DeviceGetTemperature = !3", "1 DeviceGetPowerUsage = !3").burn()
+    assert (verdict.exit, verdict.column("status")) == (2, ["ok", "fail"])
+    assert (verdict.gpus[1]["products_right"], verdict.column("peak_temperature")) == (0, [60, None])
 
 
 def test_opencl_devices_are_matched_by_address(pocl):

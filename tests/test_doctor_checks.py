@@ -211,6 +211,8 @@ CASES = [
     ("kernel-log.xid", log(XID + "13, pid=1, name=x, Graphics Exception"), "info", GPU),
     ("kernel-log.xid", log(XID + "999, something new"), "warn", GPU),
     ("kernel-log.xid", log(XID + "146, TLW Fatal XC0"), "fail", GPU),
+    ("kernel-log.xid", log(XID + "145, RLW Fatal XC0"), "fail", GPU),
+    ("kernel-log.xid", log(XID + "145, RLW Nonfatal XC0"), "info", GPU),
     (
         "kernel-log.xid",
         log(

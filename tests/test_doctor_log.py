@@ -139,6 +139,18 @@ def test_the_journal_has_what_the_ring_has_lost(clinic):
     assert clinic.doctor("--only", "kernel-log").remarks == diagnosis.remarks
 
 
+def test_the_ring_has_what_the_journal_has_dropped(clinic):
+    clinic.write("dev/kmsg", f"4,5000,900000000,-;{FALL}\n")
+    journal(clinic, "[    0.000000] h kernel: Linux version 6\n[  950.000000] h kernel: all is well\n")
+    assert clinic.doctor("--only", "kernel-log").remarks == FAILS
+
+
+def test_a_contained_error_costs_the_job_and_not_the_gpu(clinic):
+    diagnosis = of_file(clinic, "NVRM: Xid (PCI:0000:3b:00): 94, pid=9, name=x, Contained: SM (0x1). RST: No")
+    assert diagnosis.remarks == [("kernel-log.xid", "warn", GPU)]
+    assert "restart" in diagnosis.above()[0]["remedy"]
+
+
 def test_a_journal_that_hangs_is_unknown(clinic):
     journal(clinic)
     (clinic.bin / "journalctl").write_text("#!/bin/sh\nexec /bin/sleep 30\n")
