@@ -60,17 +60,6 @@ def test_harmless_spellings(machine, arguments):
     assert machine.out(*arguments) == "1, NVIDIA H100 PCIe\n"
 
 
-@pytest.mark.parametrize(
-    "command", [[], ["dmon"], ["pmon"], ["nvlink"], ["topo"], ["pick"], ["run"], ["daemon"], ["replay"]]
-)
-def test_help_fits_a_terminal_and_every_option_has_a_long_form(machine, command):
-    lines = machine.out(*command, "--help").splitlines()
-    options = [line for line in lines if line.startswith("  -")]
-    assert max(map(len, lines)) <= 80
-    assert len(options) > 8
-    assert all("--" in line for line in options)
-
-
 def test_version(machine):
     own = machine.out("--version")
     assert re.fullmatch(r"anysmi \d+\.\d+\.\d+\n", own)

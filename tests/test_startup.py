@@ -77,3 +77,29 @@ def test_a_container_that_lost_its_device_permission(machine):
     finally:
         group.rmdir()
     assert "this container has lost its device permission" in message
+
+
+def put_to_sleep(machine, *states):
+    for bus, state in enumerate(states, start=1):
+        machine.add_card(f"0000:0{bus}:00.0")
+        machine.write(f"sys/bus/pci/devices/0000:0{bus}:00.0/power/runtime_status", state + "\n")
+
+
+def test_no_wake_leaves_the_driver_alone_while_all_its_gpus_sleep(machine):
+    put_to_sleep(machine, "suspended", "suspended")
+    assert machine.rows("index,pci.bus_id,state,power.draw", "--no-wake", "-i", 1) == [
+        "1, 00000000:02:00.0, asleep, [Asleep]"
+    ]
+    assert machine.out("--no-wake").count("asleep") == 2
+    for view in (["-L"], ["-q"], ["-q", "-x"], ["--json"], ["--query-compute-apps=pid"]):
+        machine.out("--no-wake", *view)
+    assert machine.calls() == []
+    assert "does not go with a loop" in machine.refusal("--no-wake", "-l")
+
+
+@pytest.mark.parametrize(
+    ("states", "options"), [(["suspended", "active"], ["--no-wake"]), ([], ["--no-wake"]), (["suspended"], [])]
+)
+def test_otherwise_the_driver_is_asked(machine, states, options):
+    put_to_sleep(machine, *states)
+    assert set(machine.rows("state", *options)) == {"answering"}

@@ -152,4 +152,11 @@ static int run(struct invocation *invocation)
 }
 
 const struct command ACCEPT_COMMAND = {
-    "accept", "Run every test, and write a hand-over report", {OPTIONS, OPTION_COUNT}, run, .is_judge = true};
+    "accept",
+    "Run every test, and write a hand-over report",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .is_judge = true,
+    .examples = "sudo anysmi accept --quick\n"
+                "sudo anysmi accept --duration 8h -o reports",
+};

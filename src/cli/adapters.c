@@ -175,8 +175,12 @@ static int run(struct invocation *invocation)
     return parse(invocation, &catalog, words[1], words + 2);
 }
 
-const struct command ADAPTERS_COMMAND = {"adapters",
-                                         "List, check or try the adapters for vendors' tools",
-                                         {OPTIONS, OPTION_COUNT},
-                                         run,
-                                         "list | check | parse NAME FILE..."};
+const struct command ADAPTERS_COMMAND = {
+    "adapters",
+    "List, check or try the adapters for vendors' tools",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .operands = "list | check | parse NAME FILE...",
+    .examples = "anysmi adapters check\n"
+                "anysmi adapters parse ascend npu-smi.txt",
+};

@@ -152,4 +152,6 @@ static int run(struct invocation *invocation)
 }
 
 const struct command ALLREDUCE_COMMAND = {
-    "allreduce", "Measure and check an all-reduce over the GPUs", {OPTIONS, OPTION_COUNT}, run, .is_judge = true};
+    "allreduce",      "Measure and check an all-reduce over the GPUs", {OPTIONS, OPTION_COUNT}, run,
+    .is_judge = true, .examples = "anysmi allreduce -b 8 -e 8G -f 2",
+};

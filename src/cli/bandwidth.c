@@ -172,5 +172,12 @@ static int run(struct invocation *invocation)
 }
 
 const struct command BANDWIDTH_COMMAND = {
-    "bandwidth",     "Measure and check copies over every link", {OPTIONS, OPTION_COUNT}, run, "[-t TEST...]",
-    .is_judge = true};
+    "bandwidth",
+    "Measure and check copies over every link",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .operands = "[-t TEST...]",
+    .is_judge = true,
+    .examples = "anysmi bandwidth\n"
+                "anysmi bandwidth -t host_to_device_memcpy_ce --id 0",
+};

@@ -141,5 +141,12 @@ static int run(struct invocation *invocation)
 }
 
 const struct command BURN_COMMAND = {
-    "burn",          "Load the GPUs, check every result, and judge them", {OPTIONS, OPTION_COUNT}, run, "[SECONDS]",
-    .is_judge = true};
+    "burn",
+    "Load the GPUs, check every result, and judge them",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .operands = "[SECONDS]",
+    .is_judge = true,
+    .examples = "anysmi burn 600\n"
+                "anysmi burn 60 -i 0,1 --fp64",
+};

@@ -25,6 +25,7 @@ struct command {
     /* Reports its own failures, and returns the exit code. */
     int (*run)(struct invocation *invocation);
 
+    const char *examples; /* a line each */
     const char *operands; /* for the help; NULL if it takes none */
     bool is_judge;        /* it exits by the level of its findings, where 2 would mean a bad GPU and not bad usage */
     bool takes_command;   /* its operands are all that follows "--" */

@@ -150,4 +150,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command DAEMON_COMMAND = {
-    "daemon", "Record the GPUs' history, a log for each day", {OPTIONS, OPTION_COUNT}, run};
+    "daemon",
+    "Record the GPUs' history, a log for each day",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .examples = "sudo anysmi daemon -d 1 --keep 30\n"
+                "sudo anysmi daemon -t",
+};

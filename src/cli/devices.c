@@ -140,4 +140,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command DEVICES_COMMAND = {
-    "devices", "Print what a job or container needs to use GPUs", {OPTIONS, OPTION_COUNT}, run};
+    "devices",
+    "Print what a job or container needs to use GPUs",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .examples = "anysmi devices -i 0,1 --format docker\n"
+                "anysmi devices --format slurm",
+};

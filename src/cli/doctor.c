@@ -94,4 +94,11 @@ static int run(struct invocation *invocation)
 }
 
 const struct command DOCTOR_COMMAND = {
-    "doctor", "Say what is wrong, and how to fix it", {OPTIONS, OPTION_COUNT}, run, .is_judge = true};
+    "doctor",
+    "Say what is wrong, and how to fix it",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .is_judge = true,
+    .examples = "sudo anysmi doctor\n"
+                "sudo anysmi doctor --only pcie,gpu.ecc -v",
+};

@@ -112,9 +112,14 @@ static int run(struct invocation *invocation)
     return LEVELS[error.code && level < LEVEL_UNKNOWN ? LEVEL_UNKNOWN : level].exit_code;
 }
 
-const struct command FLEET_COMMAND = {"fleet",
-                                      "Show a cluster's GPUs, or compare accept's reports",
-                                      {OPTIONS, OPTION_COUNT},
-                                      run,
-                                      "[compare REPORT...]",
-                                      .is_judge = true};
+const struct command FLEET_COMMAND = {
+    "fleet",
+    "Show a cluster's GPUs, or compare accept's reports",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .operands = "[compare REPORT...]",
+    .is_judge = true,
+    .examples = "anysmi fleet --hosts 'gpu[01-16]' --free 4\n"
+                "anysmi fleet --prometheus http://localhost:9090 --sick\n"
+                "anysmi fleet compare reports/*.json",
+};

@@ -7,7 +7,7 @@
 #include "format/cell.h"
 #include "stress/subjects.h"
 
-#define LONG_ID_OPTION "--id", "GPUS", "Only these: indexes, UUIDs, serials or bus ids"
+#define LONG_ID_OPTION "--id", "GPUS", ID_HELP
 #define FORCE_OPTION "--force", NULL, "Also load GPUs that are in use"
 #define ALLOW_CPU_OPTION "--allow-cpu", NULL, "Also load OpenCL's processors, such as PoCL's"
 

@@ -5,40 +5,11 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/commands.h"
 #include "model/finding.h"
-#include "sources/adapter/catalog.h"
 
 static const double CALL_TIMEOUT = 10;
 static const double SLOW_TIMEOUT = 60;
-
-enum {
-    JSON,
-    FROM,
-    SYSROOT,
-    TIMEOUT,
-    CONFIG,
-    HELP,
-    COMMON_COUNT
-};
-
-static const struct option COMMON_OPTIONS[COMMON_COUNT] = {
-    [JSON] = {"--json", NULL, "Print JSON; in a loop, one document a line"},
-    [FROM] = {"--from", "FILE", "Read a saved machine: --json, -q or -q -x output"},
-    [SYSROOT] = {"--sysroot", "DIR", "Read /sys, /proc and /dev under DIR"},
-    [TIMEOUT] = {"--timeout", "SECONDS",
-                 "Longest wait for a driver call or vendor command\n(10; 60 to start the driver or change a setting)"},
-    [CONFIG] = {"--config", "FILE", "gpu.yaml (" DEFAULT_CONFIG ")"},
-    [HELP] = {"-h|--help", NULL, "Show this help"},
-};
-
-static const struct option_table COMMON = {COMMON_OPTIONS, COMMON_COUNT};
-
-static const struct command *const COMMANDS[] = {
-    &SHOW_COMMAND,     &SETTINGS_COMMAND, &DMON_COMMAND, &PMON_COMMAND,      &NVLINK_COMMAND,    &TOPO_COMMAND,
-    &PICK_COMMAND,     &DEVICES_COMMAND,  &RUN_COMMAND,  &DAEMON_COMMAND,    &REPLAY_COMMAND,    &METRICS_COMMAND,
-    &ADAPTERS_COMMAND, &DOCTOR_COMMAND,   &BURN_COMMAND, &BANDWIDTH_COMMAND, &ALLREDUCE_COMMAND, &ACCEPT_COMMAND,
-    &TOP_COMMAND,      &SERVE_COMMAND,    &FLEET_COMMAND};
 
 static const char FOREIGN_COMMANDS[] =
     "drain|c2c|clocks|encodersessions|fbcsessions|vgpu|mig|compute-policy|boost-slider|power-hint|"
@@ -52,20 +23,20 @@ static const char *option_or_variable(const char *value, const char *variable)
 
 static bool apply_common(const char **values, struct invocation *invocation, struct error *error)
 {
-    const char *root = option_or_variable(values[SYSROOT], "ANYSMI_SYSROOT");
-    const char *timeout = option_or_variable(values[TIMEOUT], "ANYSMI_TIMEOUT");
+    const char *root = option_or_variable(values[COMMON_SYSROOT], "ANYSMI_SYSROOT");
+    const char *timeout = option_or_variable(values[COMMON_TIMEOUT], "ANYSMI_TIMEOUT");
     struct source_options *source = &invocation->machine.source;
     *source = (struct source_options){root ? root : "", CALL_TIMEOUT, SLOW_TIMEOUT};
-    invocation->wants_json = values[JSON];
-    invocation->machine.from = values[FROM];
-    invocation->machine.config = option_or_variable(values[CONFIG], "ANYSMI_CONFIG");
+    invocation->wants_json = values[COMMON_JSON];
+    invocation->machine.from = values[COMMON_FROM];
+    invocation->machine.config = option_or_variable(values[COMMON_CONFIG], "ANYSMI_CONFIG");
     invocation->machine.is_nvidia_only = invocation->is_nvidia_smi;
 
     struct stat status;
     if (root && (stat(root, &status) != 0 || !S_ISDIR(status.st_mode)))
         return fail(error, EXIT_USAGE, "the system root \"%s\" is not a folder", root);
     if (timeout &&
-        !parse_duration(values[TIMEOUT] ? "--timeout" : "ANYSMI_TIMEOUT", timeout, 1, &source->timeout, error))
+        !parse_duration(values[COMMON_TIMEOUT] ? "--timeout" : "ANYSMI_TIMEOUT", timeout, 1, &source->timeout, error))
         return false;
     source->slow_timeout = timeout ? source->timeout : SLOW_TIMEOUT;
     return true;
@@ -73,42 +44,19 @@ static bool apply_common(const char **values, struct invocation *invocation, str
 
 static const struct command *find_command(char **arguments)
 {
-    FOR_EACH (command, COMMANDS)
-        if ((*command)->name && *arguments && text_equal(*arguments, (*command)->name))
-            return *command;
+    const struct command *named = command_called(*arguments);
+    if (named)
+        return named;
     for (; *arguments; arguments++)
         if (is_setting(*arguments))
             return &SETTINGS_COMMAND;
     return &SHOW_COMMAND;
 }
 
-static void write_help(const struct command *asked)
-{
-    if (asked->name) {
-        printf("Usage: anysmi %s%s%s [OPTIONS]%s\n\n%s.\n\n", asked->name, asked->operands ? " " : "",
-               asked->operands ? asked->operands : "", asked->takes_command ? " -- COMMAND..." : "", asked->summary);
-        options_write_help(stdout, &asked->options);
-    } else {
-        puts("Usage: anysmi [COMMAND] [OPTIONS]\n\nShows and manages GPUs. Without options, prints a table of them.");
-        FOR_EACH (command, COMMANDS) {
-            if (!(*command)->name) {
-                printf("\n%s:\n", (*command)->summary);
-                options_write_help(stdout, &(*command)->options);
-            }
-        }
-        puts("\nCommands (each has --help):");
-        FOR_EACH (command, COMMANDS)
-            if ((*command)->name)
-                printf("  %-26s  %s\n", (*command)->name, (*command)->summary);
-    }
-    puts("\nOptions of every command:");
-    options_write_help(stdout, &COMMON);
-}
-
 static void offer_options(struct suggestion *suggestion, const struct option_table *table)
 {
-    for (size_t i = 0; i < table->count; i++)
-        suggestion_offer(suggestion, table->options[i].names);
+    FOR_EACH_OPTION (option, table)
+        suggestion_offer(suggestion, option->names);
 }
 
 static bool is_known_elsewhere(const char *argument)
@@ -124,7 +72,7 @@ static void advise_on_unknown(const struct command *asked, const char *argument,
 {
     AUTO_FREE char *typed = text_format("%.*s", (int)strcspn(argument, "="), argument);
     struct suggestion suggestion = {typed};
-    offer_options(&suggestion, &COMMON);
+    offer_options(&suggestion, &COMMON_OPTIONS);
     FOR_EACH (command, COMMANDS) {
         if (*command == asked || (!asked->name && !(*command)->name))
             offer_options(&suggestion, &(*command)->options);
@@ -184,9 +132,8 @@ static bool fill_closed_descriptors(void)
 static int exit_code_of_refusal(char **original, int code)
 {
     for (char **argument = original + 1; *argument && !text_equal(*argument, "--"); argument++)
-        FOR_EACH (command, COMMANDS)
-            if ((*command)->is_judge && text_equal(*argument, (*command)->name))
-                return LEVELS[LEVEL_UNKNOWN].exit_code;
+        if (command_called(*argument) && command_called(*argument)->is_judge)
+            return LEVELS[LEVEL_UNKNOWN].exit_code;
     return code;
 }
 
@@ -194,6 +141,10 @@ int main(int count, char **original)
 {
     if (count < 1 || !fill_closed_descriptors())
         return EXIT_OTHER;
+    if (count > 1 && text_equal(original[1], "--complete")) {
+        write_completions(original + 2);
+        return EXIT_OK;
+    }
     signal(SIGCHLD, SIG_DFL); /* if it were inherited as ignored, a child's id could be reused before it is killed */
     AUTO_FREE char **copy = allocate_zeroed((size_t)count, sizeof *copy);
     char **arguments = memcpy(copy, original + 1, (size_t)count * sizeof *copy);
@@ -201,7 +152,7 @@ int main(int count, char **original)
     struct error error = {0};
     struct invocation invocation = {.is_nvidia_smi = text_equal(basename(original[0]), "nvidia-smi")};
     const char *common[COMMON_COUNT] = {0};
-    if (!options_extract(&COMMON, arguments, common, &error) || !apply_common(common, &invocation, &error))
+    if (!options_extract(&COMMON_OPTIONS, arguments, common, &error) || !apply_common(common, &invocation, &error))
         return exit_code_of_refusal(original, report(&error));
 
     if (*arguments && option_is(*arguments, FOREIGN_COMMANDS)) {
@@ -209,8 +160,8 @@ int main(int count, char **original)
         return refuse_foreign(original, &invocation, &error);
     }
     const struct command *command = find_command(arguments);
-    if (common[HELP]) {
-        write_help(command);
+    if (common[COMMON_HELP]) {
+        *arguments ? write_help(command) : write_overall_help();
         return EXIT_OK;
     }
     arguments += command->name != NULL;

@@ -41,4 +41,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command METRICS_COMMAND = {
-    "metrics", "Print the eight columns of gpu.yaml's metrics_cmd", {OPTIONS, OPTION_COUNT}, run};
+    "metrics",
+    "Print the eight columns of gpu.yaml's metrics_cmd",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .examples = "anysmi metrics\n"
+                "anysmi metrics --missing -1",
+};

@@ -92,9 +92,15 @@ static int run_pmon(struct invocation *invocation)
     return run(invocation, &(struct monitor){.is_of_processes = true}, "u");
 }
 
-const struct command DMON_COMMAND = {"dmon",
-                                     "Print a line for each GPU every second",
-                                     {DMON_OPTIONS, OPTION_COUNT, "--gpm-metrics|--gpm-options"},
-                                     run_dmon};
+const struct command DMON_COMMAND = {
+    "dmon",
+    "Print a line for each GPU every second",
+    {DMON_OPTIONS, OPTION_COUNT, "--gpm-metrics|--gpm-options"},
+    run_dmon,
+    .examples = "anysmi dmon -s pucvmet -c 10\n"
+                "anysmi dmon -i 0 -o T --format csv -f gpu0.csv",
+};
 const struct command PMON_COMMAND = {
-    "pmon", "Print a line for each process every second", {PMON_OPTIONS, OPTION_COUNT}, run_pmon};
+    "pmon",   "Print a line for each process every second", {PMON_OPTIONS, OPTION_COUNT},
+    run_pmon, .examples = "anysmi pmon -s um -c 1",
+};

@@ -160,4 +160,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command NVLINK_COMMAND = {
-    "nvlink", "Show NVLinks, or clear their error counts", {OPTIONS, OPTION_COUNT, FOREIGN}, run};
+    "nvlink",
+    "Show NVLinks, or clear their error counts",
+    {OPTIONS, OPTION_COUNT, FOREIGN},
+    run,
+    .examples = "anysmi nvlink -s\n"
+                "anysmi nvlink -e -i 0",
+};

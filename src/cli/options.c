@@ -27,9 +27,9 @@ bool option_is(const char *argument, const char *names)
 
 const struct option *options_find(const struct option_table *table, const char *argument)
 {
-    for (size_t i = 0; i < table->count; i++)
-        if (option_is(argument, table->options[i].names))
-            return &table->options[i];
+    FOR_EACH_OPTION (option, table)
+        if (option_is(argument, option->names))
+            return option;
     return NULL;
 }
 
@@ -75,27 +75,16 @@ bool options_extract(const struct option_table *table, char **arguments, const c
     return true;
 }
 
-void options_write_help(FILE *out, const struct option_table *table)
+char *option_spelling(const struct option *option)
 {
-    enum {
-        NAME_COLUMNS = 26
-    };
-    for (const struct option *option = table->options; option < table->options + table->count; option++) {
-        char names[128] = "";
-        AUTO_FREE char *copy = text_copy(option->names);
-        char *rest = copy;
-        for (const char *name; (name = text_next(&rest, "|"));)
-            text_append(names, sizeof names, ", ", "%s", name);
-        if (option->value)
-            text_append(names, sizeof names, " ", "%s", option->value);
-        bool is_long = strlen(names) > NAME_COLUMNS;
-        if (is_long)
-            fprintf(out, "  %s\n", names);
-        AUTO_FREE char *help = text_copy(option->help);
-        rest = help;
-        for (const char *line; (line = text_next(&rest, "\n"));)
-            fprintf(out, "  %-*s  %s\n", NAME_COLUMNS, is_long || line != help ? "" : names, line);
-    }
+    char spelling[128] = "";
+    AUTO_FREE char *copy = text_copy(option->names);
+    char *rest = copy;
+    for (const char *name; (name = text_next(&rest, "|"));)
+        text_append(spelling, sizeof spelling, ", ", "%s", name);
+    if (option->value)
+        text_append(spelling, sizeof spelling, " ", "%s", option->value);
+    return text_copy(spelling);
 }
 
 bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error)

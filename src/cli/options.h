@@ -10,6 +10,7 @@ struct option {
     const char *names; /* separated by "|" */
     const char *value; /* its name in the help, or NULL; in brackets for a number that may be left out */
     const char *help;
+    bool is_rare; /* --help gives only its name; the manual page has the rest */
 };
 
 struct option_table {
@@ -17,6 +18,9 @@ struct option_table {
     size_t count;
     const char *foreign; /* nvidia-smi's options that anysmi does not have */
 };
+
+#define FOR_EACH_OPTION(option, table)                                                                                 \
+    for (const struct option *option = (table)->options; (option) < (table)->options + (table)->count; (option)++)
 
 /*
  * Takes the table's options out of the arguments, up to "--", and leaves the rest. Sets values[i] for each option that
@@ -31,7 +35,8 @@ bool option_is(const char *argument, const char *names);
 /* The table's option that an argument names, or NULL. */
 const struct option *options_find(const struct option_table *table, const char *argument);
 
-void options_write_help(FILE *out, const struct option_table *table);
+/* Its names and its value, as the help gives them. The caller frees it. */
+char *option_spelling(const struct option *option);
 
 /* Parses a number of seconds, or of `unit` seconds, that must be above zero. */
 bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error);
@@ -55,7 +60,8 @@ enum {
 };
 
 /* The members of options that several commands have. */
-#define ID_OPTION "-i|--id", "GPUS", "Only these: indexes, UUIDs, serials or bus ids"
+#define ID_HELP "Only these: index, UUID, serial or bus id"
+#define ID_OPTION "-i|--id", "GPUS", ID_HELP
 #define FILE_OPTION "-f|--filename", "FILE", "Write to this file"
 #define DRY_RUN_OPTION "--dry-run", NULL, "Show what would change, and change nothing"
 #define WARNING_OPTION "-eow|--error-on-warning", NULL, "Exit with 3 if a GPU lacks the setting"

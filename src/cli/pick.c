@@ -67,4 +67,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command PICK_COMMAND = {
-    "pick", "Choose the best free GPUs, and print their ids", {OPTIONS, PICK_OPTION_COUNT}, run};
+    "pick",
+    "Choose the best free GPUs, and print their ids",
+    {OPTIONS, PICK_OPTION_COUNT},
+    run,
+    .examples = "anysmi pick -n 4 --explain\n"
+                "anysmi pick -n 1 --min-free-memory 40G",
+};

@@ -17,7 +17,7 @@ enum {
 #define PICK_OPTIONS \
     [PICK_COUNT] = {"-n|--count", "N", "Choose this many GPUs"}, \
     [PICK_ID] = {"-i|--id", "GPUS", "Choose among these; without -n, take them all"}, \
-    [PICK_VENDOR] = {"--vendor", "NAME", "Of this vendor (the first that has N)"}, \
+    [PICK_VENDOR] = {"--vendor", "VENDOR", "Of this vendor (the first that has N)"}, \
     [PICK_MEMORY] = {"--min-free-memory", "SIZE", "With so much free on each: MiB, or such as 40G"}, \
     [PICK_EXPLAIN] = {"--explain", NULL, "Say why on stderr"}
 /* clang-format on */

@@ -187,4 +187,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command REPLAY_COMMAND = {
-    "replay", "Print or chart a log of the daemon or nvidia-smi", {OPTIONS, OPTION_COUNT}, run};
+    "replay",
+    "Print or chart a log of the daemon or nvidia-smi",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .examples = "anysmi replay -b 03:10 -e 03:12 -s pucvmet\n"
+                "anysmi replay -b 24h --html today.html",
+};

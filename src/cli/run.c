@@ -147,4 +147,11 @@ static int run(struct invocation *invocation)
 }
 
 const struct command RUN_COMMAND = {
-    "run", "Start a job on the best free GPUs, and lock them", {OPTIONS, OPTION_COUNT}, run, .takes_command = true};
+    "run",
+    "Start a job on the best free GPUs, and lock them",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .takes_command = true,
+    .examples = "anysmi run -n 4 -- python3 train.py\n"
+                "anysmi run -n 1 --wait 600 -- python3 evaluate.py",
+};

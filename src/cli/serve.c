@@ -73,4 +73,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command SERVE_COMMAND = {
-    "serve", "Export metrics, snapshots and health over HTTP", {OPTIONS, OPTION_COUNT}, run};
+    "serve",
+    "Export metrics, snapshots and health over HTTP",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .examples = "anysmi serve\n"
+                "anysmi serve --listen 0.0.0.0 --token-file /etc/anysmi/token",
+};

@@ -94,4 +94,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command SETTINGS_COMMAND = {
-    NULL, "Settings (one at a time; most need root)", {SETTING_OPTIONS, OPTION_COUNT, FOREIGN_OPTIONS}, run};
+    NULL,
+    "Change one setting; most need root",
+    {SETTING_OPTIONS, OPTION_COUNT, FOREIGN_OPTIONS},
+    run,
+    .examples = "sudo anysmi -pl 300 --dry-run\n"
+                "sudo anysmi -lgc 1200,1400 -i 0,1",
+};

@@ -191,4 +191,11 @@ static int run(struct invocation *invocation)
     return session_show(&session, &view, plan.schedule);
 }
 
-const struct command SHOW_COMMAND = {NULL, "Reading", {SHOW_OPTIONS, OPTION_COUNT, FOREIGN_OPTIONS}, run};
+const struct command SHOW_COMMAND = {
+    NULL,
+    "Print nvidia-smi's reports and CSV",
+    {SHOW_OPTIONS, OPTION_COUNT, FOREIGN_OPTIONS},
+    run,
+    .examples = "anysmi --query-gpu=index,name,memory.used --format=csv,noheader -l 1\n"
+                "anysmi -q -d ECC,POWER -i 0",
+};

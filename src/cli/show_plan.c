@@ -3,12 +3,13 @@
 #include "base/text.h"
 
 #define QUERY_OPTIONS(id, name, help)                                                                                  \
-    [QUERY + (id)] = {"--query-" name, "FIELDS", help},                                                                \
-             [HELP_QUERY + (id)] = {"--help-query-" name, NULL, "List the fields of --query-" name}
+    [QUERY + (id)] = {"--query-" name, "FIELDS", help, .is_rare = (id) > QUERY_COMPUTE_APPS},                          \
+             [HELP_QUERY + (id)] = {"--help-query-" name, NULL, "List the fields of --query-" name,                    \
+                                    .is_rare = (id) != QUERY_GPU}
 
 const struct option SHOW_OPTIONS[OPTION_COUNT] = {
     [LIST] = {"-L|--list-gpus", NULL, "List the GPUs and their MIG instances"},
-    [EXCLUDED] = {"-B|--list-excluded-gpus", NULL, "List the GPUs that the driver leaves alone"},
+    [EXCLUDED] = {"-B|--list-excluded-gpus", NULL, "List the GPUs that the driver leaves alone", .is_rare = true},
     [REPORT] = {"-q|-a|--query", NULL, "Print the full report"},
     QUERY_OPTIONS(QUERY_GPU, "gpu", "CSV, a row for each GPU"),
     QUERY_OPTIONS(QUERY_COMPUTE_APPS, "compute-apps", "CSV, a row for each compute process"),
@@ -17,15 +18,16 @@ const struct option SHOW_OPTIONS[OPTION_COUNT] = {
     QUERY_OPTIONS(QUERY_REMAPPED_ROWS, "remapped-rows", "CSV of each GPU's remapped rows"),
     QUERY_OPTIONS(QUERY_ACCOUNTED_APPS, "accounted-apps", "CSV, a row for each accounted process"),
     QUERY_OPTIONS(QUERY_INSTANCES, "instances", "CSV, a row for each MIG instance"),
-    [VERSION] = {"--version", NULL, "Print the version"},
-    [DISPLAY] = {"-d|--display", "SECTIONS", "Only these sections of -q, such as MEMORY,POWER"},
+    [VERSION] = {"--version", NULL, "Print the version", .is_rare = true},
+    [DISPLAY] = {"-d|--display", "SECTIONS", "Only these sections of -q, such as ECC,POWER"},
     [XML] = {"-x|--xml-format", NULL, "Print -q as XML"},
-    [UNIT] = {"-u|--unit", NULL, "With -q, report on S-class units"},
+    [UNIT] = {"-u|--unit", NULL, "With -q, report on S-class units", .is_rare = true},
     [FORMAT] = {"--format", "WORDS", "csv, noheader, nounits"},
     [ID] = {ID_OPTION},
     [FILENAME] = {FILE_OPTION},
     [LOOP] = {"-l|--loop", "[SECONDS]", "Repeat until Ctrl-C (every 5 seconds)"},
     [LOOP_MS] = {"-lms|--loop-ms", "[MS]", "The same, in milliseconds (every 100)"},
+    [NO_WAKE] = {"--no-wake", NULL, "If all of NVIDIA's GPUs are powered down, leave them so", .is_rare = true},
 };
 
 _Static_assert((int)OPTION_COUNT <= (int)MOST_OPTIONS, "an invocation holds every option");
@@ -70,6 +72,8 @@ static bool parse_schedule(const char **values, struct schedule *schedule, struc
 {
     if (values[LOOP] && values[LOOP_MS])
         return fail(error, EXIT_USAGE, "-l and -lms cannot be combined");
+    if (values[NO_WAKE] && (values[LOOP] || values[LOOP_MS]))
+        return fail(error, EXIT_USAGE, "--no-wake does not go with a loop, which keeps the driver open");
     if (values[LOOP])
         return parse_duration("-l", *values[LOOP] ? values[LOOP] : "5", 1, &schedule->interval, error);
     return !values[LOOP_MS] ||
@@ -80,6 +84,7 @@ bool make_plan(struct invocation *invocation, struct plan *plan, struct error *e
 {
     const char **values = invocation->values;
     plan->report = (struct report){.is_xml = values[XML], .is_of_units = values[UNIT]};
+    invocation->machine.leaves_asleep = values[NO_WAKE];
     if (values[XML] && invocation->wants_json)
         return fail(error, EXIT_USAGE, "-x and --json cannot be combined");
     return choose_subject(values, plan, error) && parse_schedule(values, &plan->schedule, error) &&

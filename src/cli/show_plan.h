@@ -22,6 +22,7 @@ enum {
     FILENAME,
     LOOP,
     LOOP_MS,
+    NO_WAKE,
     OPTION_COUNT
 };
 

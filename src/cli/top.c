@@ -31,4 +31,11 @@ static int run(struct invocation *invocation)
     return top_run(&invocation->machine, interval, &error) ? EXIT_OK : report(&error);
 }
 
-const struct command TOP_COMMAND = {"top", "Watch GPUs and processes on a full screen", {OPTIONS, OPTION_COUNT}, run};
+const struct command TOP_COMMAND = {
+    "top",
+    "Watch GPUs and processes on a full screen",
+    {OPTIONS, OPTION_COUNT},
+    run,
+    .examples = "anysmi top\n"
+                "anysmi top -i 0-3 -d 0.5",
+};

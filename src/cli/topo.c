@@ -198,7 +198,11 @@ static int run(struct invocation *invocation)
     return show(&session, &plan);
 }
 
-const struct command TOPO_COMMAND = {"topo",
-                                     "Show how GPUs, NICs and CPUs are connected",
-                                     {OPTIONS, OPTION_COUNT, "-nvme|--matrix_nvme|-cpu|-gpu|-nic|-all"},
-                                     run};
+const struct command TOPO_COMMAND = {
+    "topo",
+    "Show how GPUs, NICs and CPUs are connected",
+    {OPTIONS, OPTION_COUNT, "-nvme|--matrix_nvme|-cpu|-gpu|-nic|-all"},
+    run,
+    .examples = "anysmi topo -m\n"
+                "anysmi topo --svg > machine.svg",
+};

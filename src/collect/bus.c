@@ -48,16 +48,17 @@ static size_t count_stand_ins(const struct pci_gpus *bus, const struct snapshot 
     return without_address + MIN(off_bus, bound);
 }
 
-static void add_card(const char *root, const struct pci_gpu *card, bool is_certain, struct snapshot *unlisted)
+static void add_card(const char *root, const struct pci_gpu *card, const char *state, bool is_certain,
+                     struct snapshot *cards)
 {
-    struct device *device = snapshot_add(unlisted);
+    struct device *device = snapshot_add(cards);
     char name[PCI_NAME_SIZE];
     if (!device)
         return;
     pci_model_name(root, card->address.text, name);
     record_set(&device->record, F_NAME, value_text(name));
     record_set(&device->record, F_VENDOR, value_text(card->vendor->name));
-    record_set(&device->record, F_STATE, value_text(state_of(card)));
+    record_set(&device->record, F_STATE, value_text(state));
     if (*card->driver)
         record_set(&device->record, F_PCI_DRIVER, value_text(card->driver));
     if (is_certain)
@@ -80,7 +81,7 @@ void find_unlisted_cards(const char *root, const struct pci_gpus *bus, const str
         }
         size_t stand_ins = is_passed_through(card) ? 0 : count_stand_ins(bus, listed, card->vendor);
         if (stand_ins <= ahead + earlier_equals)
-            add_card(root, card, stand_ins <= ahead, unlisted);
+            add_card(root, card, state_of(card), stand_ins <= ahead, unlisted);
     }
 }
 
@@ -90,4 +91,16 @@ size_t count_on_bus(const struct pci_gpus *bus, const char *vendor)
     for (size_t i = 0; i < bus->count; i++)
         count += text_is_one_of(bus->items[i].vendor->name, vendor);
     return count;
+}
+
+bool add_if_all_asleep(const char *root, const struct pci_gpus *bus, const char *driver, struct snapshot *cards)
+{
+    const struct pci_gpu *end = bus->items + bus->count;
+    for (const struct pci_gpu *card = bus->items; card < end; card++)
+        if (text_equal(card->driver, driver) && !pci_is_asleep(root, card->address.text))
+            return false;
+    for (const struct pci_gpu *card = bus->items; card < end; card++)
+        if (text_equal(card->driver, driver))
+            add_card(root, card, STATE_ASLEEP, true, cards);
+    return cards->count;
 }

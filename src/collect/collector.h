@@ -10,6 +10,7 @@ struct collector_options {
     const char *ids;    /* as -i takes them, or NULL for all devices */
     bool is_nvidia_only;
     bool will_change;
+    bool leaves_asleep;    /* NVIDIA's cards too, if all are: starting that driver wakes them. It is decided once */
     bool lists_driverless; /* cards known only from the PCI bus too, which takes a scan of it */
 };
 

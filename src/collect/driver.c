@@ -169,6 +169,11 @@ static void recover(struct driver *driver, const struct outcome *outcome, unsign
 
 void driver_read(struct driver *driver, const struct snapshot *chosen, const struct request *request)
 {
+    if (driver->is_left_asleep) {
+        FOR_EACH_DEVICE (device, chosen)
+            record_set(&device->record, F_STATE, value_text(STATE_ASLEEP));
+        return;
+    }
     struct job job = {JOB_READ, *request};
     if (request_is_of_devices(request))
         plan(driver, chosen, &job);

@@ -22,6 +22,7 @@ struct driver {
     unsigned device_count; /* at the start */
     struct child child;
     bool last_setting_hung;
+    bool is_left_asleep; /* it is never started, and its devices are from the PCI bus */
 };
 
 /* Starts the driver, and adds its devices to the machine. */

@@ -53,7 +53,9 @@ static void start_nvidia(struct live *live)
     struct driver *driver = &live->drivers[DRIVER_NVIDIA];
     driver->serve = nvml_serve;
     driver->context = driver->options;
-    if (!driver_start(driver, &live->nvidia_failure))
+    driver->is_left_asleep = live->options->leaves_asleep &&
+                             add_if_all_asleep(live->options->source.root, live_bus(live), "nvidia", driver->machine);
+    if (!driver->is_left_asleep && !driver_start(driver, &live->nvidia_failure))
         driver_stop(driver);
     FOR_EACH_DEVICE (device, driver->machine)
         record_set(&device->record, F_VENDOR, value_text(VENDOR_NVIDIA));

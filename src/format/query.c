@@ -17,20 +17,13 @@ static const struct table {
     [QUERY_INSTANCES] = {"instances", KIND_INSTANCE},
 };
 
-/* A column that a table offers. */
-struct offer {
-    const char *name;
-    enum field_id field;
-    const char *aliases;
-};
-
 /* In every table but --query-gpu's, these say which GPU a row belongs to. */
-static const struct offer GPU_COLUMNS[] = {
+static const struct query_offer GPU_COLUMNS[] = {
     {"timestamp", F_TIMESTAMP, ""}, {"gpu_name", F_NAME, ""}, {"gpu_bus_id", F_BUS_ID, ""},
     {"gpu_serial", F_SERIAL, ""},   {"gpu_uuid", F_UUID, ""}, {"gpu_index", F_INDEX, ""},
 };
 
-static bool offer_at(enum query_id id, size_t position, struct offer *offer)
+bool query_offer_at(enum query_id id, size_t position, struct query_offer *offer)
 {
     const struct table *table = &TABLES[id];
     size_t shared = id == QUERY_GPU ? 0 : COUNT_OF(GPU_COLUMNS);
@@ -41,15 +34,15 @@ static bool offer_at(enum query_id id, size_t position, struct offer *offer)
     enum field_id field = (table->first ? table->first : KINDS[table->kind].first) + (position - shared);
     if (field >= (table->last ? table->last + 1 : KINDS[table->kind].end))
         return false;
-    *offer = (struct offer){FIELDS[field].name, field, FIELDS[field].aliases};
+    *offer = (struct query_offer){FIELDS[field].name, field, FIELDS[field].aliases};
     return true;
 }
 
 static bool report_unknown(enum query_id id, const char *name, struct error *error)
 {
     struct suggestion suggestion = {name};
-    struct offer offer;
-    for (size_t i = 0; offer_at(id, i, &offer); i++) {
+    struct query_offer offer;
+    for (size_t i = 0; query_offer_at(id, i, &offer); i++) {
         suggestion_offer(&suggestion, offer.name);
         suggestion_offer(&suggestion, offer.aliases);
     }
@@ -63,8 +56,8 @@ static bool add_column(struct query *query, const char *name, struct error *erro
 {
     if (query->count == MOST_QUERY_COLUMNS)
         return fail(error, EXIT_USAGE, "a query can have %d fields at most", MOST_QUERY_COLUMNS);
-    struct offer offer;
-    for (size_t i = 0; offer_at(query->id, i, &offer); i++) {
+    struct query_offer offer;
+    for (size_t i = 0; query_offer_at(query->id, i, &offer); i++) {
         if (text_is_one_of(name, offer.name) || text_is_one_of(name, offer.aliases)) {
             enum type_id type = FIELDS[offer.field].type;
             bool has_numeric_flags = query->id == QUERY_REMAPPED_ROWS;
@@ -113,8 +106,8 @@ bool query_shows(const struct record *row, const void *query)
 void query_write_help(FILE *out, enum query_id id)
 {
     fprintf(out, "Fields of --query-%s:\n\n", TABLES[id].option);
-    struct offer offer;
-    for (size_t i = 0; offer_at(id, i, &offer); i++) {
+    struct query_offer offer;
+    for (size_t i = 0; query_offer_at(id, i, &offer); i++) {
         fprintf(out, "\"%s\"", offer.name);
         AUTO_FREE char *aliases = text_copy(offer.aliases);
         char *rest = aliases;

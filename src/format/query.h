@@ -34,6 +34,16 @@ struct query {
     bool omits_header, omits_units;
 };
 
+/* A column that a query may have. */
+struct query_offer {
+    const char *name;
+    enum field_id field;
+    const char *aliases;
+};
+
+/* Returns false past the last. */
+bool query_offer_at(enum query_id id, size_t position, struct query_offer *offer);
+
 /* Takes the comma-separated names after --query-...=. */
 bool query_parse(struct query *query, enum query_id id, const char *names, struct error *error);
 

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "model/architecture.h"
 
-static const char *const SECTION_NAMES[SECTION_COUNT] = {
+const char *const SECTION_NAMES[SECTION_COUNT] = {
     [SECTION_MEMORY] = "MEMORY",
     [SECTION_UTILIZATION] = "UTILIZATION",
     [SECTION_ECC] = "ECC",

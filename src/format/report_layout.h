@@ -4,6 +4,8 @@
 #include "format/report.h"
 #include "format/report_tree.h"
 
+extern const char *const SECTION_NAMES[SECTION_COUNT]; /* as -d takes them */
+
 /* For the nodes directly under a GPU. */
 bool layout_has_section(const struct report *report, const struct node *node);
 

@@ -1,0 +1,114 @@
+/* --help, for a screen of 80 by 24. */
+#include <sys/param.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+enum {
+    COLUMNS = 80,
+    INDENT = 2,
+    GAP = 2,
+    OVERVIEW_COLUMNS = 26
+};
+
+static const char OVERVIEW[] = "Usage: anysmi [COMMAND] [OPTIONS]\n"
+                               "Alone, it prints a table of the GPUs. Each of these has its own --help:\n"
+                               "  -q, -L, --query-gpu, ...    Print nvidia-smi's reports and CSV\n"
+                               "  -pl, -pm, -lgc, ...         Change a setting\n"
+                               "  top, dmon, pmon             Watch GPUs and processes\n"
+                               "  topo, nvlink                Show how the GPUs are connected\n"
+                               "  pick, devices, run          Choose GPUs for a job, and start it\n"
+                               "  daemon, replay              Record history, and print or chart it\n"
+                               "  doctor, accept              Say what is wrong; sign a server off\n"
+                               "  burn, bandwidth, allreduce  Load the GPUs and their links, and judge them\n"
+                               "  serve, fleet                Export this machine; watch a cluster\n"
+                               "  metrics, adapters           Serve gpu.yaml; check other vendors' tools\n";
+
+static const char OVERVIEW_EXAMPLES[] = "anysmi --query-gpu=index,name,memory.used -l 1\nsudo anysmi doctor";
+
+/* The widest spelling beside which every description still fits. */
+static int spelling_columns(const struct option_table *table)
+{
+    size_t widest = 0;
+    size_t room = COLUMNS - INDENT - GAP;
+    FOR_EACH_OPTION (option, table) {
+        if (option->is_rare)
+            continue;
+        AUTO_FREE char *spelling = option_spelling(option);
+        widest = MAX(widest, strlen(spelling));
+        for (const char *line = option->help; *line; line += *line == '\n') {
+            size_t length = strcspn(line, "\n");
+            room = MIN(room, COLUMNS - INDENT - GAP - length);
+            line += length;
+        }
+    }
+    return (int)MIN(widest, room);
+}
+
+static void write_options(const struct option_table *table, int columns)
+{
+    FOR_EACH_OPTION (option, table) {
+        if (option->is_rare)
+            continue;
+        AUTO_FREE char *spelling = option_spelling(option);
+        bool is_long = (int)strlen(spelling) > columns;
+        if (is_long)
+            printf("  %s\n", spelling);
+        AUTO_FREE char *help = text_copy(option->help);
+        char *rest = help;
+        for (const char *line; (line = text_next(&rest, "\n"));)
+            printf("  %-*s  %s\n", columns, is_long || line != help ? "" : spelling, line);
+    }
+}
+
+static void add_to_paragraph(const struct option *option, int *column)
+{
+    const char *name = text_last_name(option->names);
+    if (*column + 1 + (int)strlen(name) > COLUMNS)
+        *column = printf("\n%*s", INDENT - 1, "") - 1;
+    *column += printf(" %s", name);
+}
+
+static void name_other_options(const struct option_table *table)
+{
+    int column = printf("Also:");
+    FOR_EACH_OPTION (option, table)
+        if (option->is_rare)
+            add_to_paragraph(option, &column);
+    for (size_t i = 0; i < COMMON_HELP; i++)
+        add_to_paragraph(&COMMON_OPTIONS.options[i], &column);
+    putchar('\n');
+}
+
+static void write_examples(const char *examples)
+{
+    AUTO_FREE char *copy = text_copy(examples);
+    char *rest = copy;
+    puts("\nExamples:");
+    for (const char *line; (line = text_next(&rest, "\n"));)
+        printf("  %s\n", line);
+}
+
+char *synopsis_of(const struct command *command)
+{
+    return text_format("anysmi%s%s%s%s [OPTIONS]%s", command->name ? " " : "", command->name ? command->name : "",
+                       command->operands ? " " : "", command->operands ? command->operands : "",
+                       command->takes_command ? " -- COMMAND..." : "");
+}
+
+void write_overall_help(void)
+{
+    printf("%s\nOptions of every command:\n", OVERVIEW);
+    write_options(&COMMON_OPTIONS, OVERVIEW_COLUMNS);
+    write_examples(OVERVIEW_EXAMPLES);
+}
+
+void write_help(const struct command *command)
+{
+    AUTO_FREE char *synopsis = synopsis_of(command);
+    printf("Usage: %s\n%s.\n", synopsis, command->summary);
+    write_options(&command->options, spelling_columns(&command->options));
+    name_other_options(&command->options);
+    write_examples(command->examples);
+}
