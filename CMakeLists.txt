@@ -57,6 +57,7 @@ add_executable(anysmi src/cli/main.c)
 target_link_libraries(anysmi PRIVATE core)
 target_link_options(anysmi PRIVATE -Wl,-z,relro,-z,now -Wl,--as-needed)
 install(TARGETS anysmi)
+add_subdirectory(packaging)
 
 if(ANYSMI_TESTS)
     add_subdirectory(tests)
