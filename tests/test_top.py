@@ -43,6 +43,17 @@ def gpus(screen):
     return [int(index) for index in re.findall(r"^ *(\d+) H100", screen, re.M)]
 
 
+def state_of(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return None
+
+
+def is_running(pid):
+    return state_of(pid) not in (None, "Z", "X")
+
+
 def after_samples(machine, count):
     def taken():
         return machine.trace.read_text().count("DeviceGetUtilizationRates 0")
@@ -134,6 +145,49 @@ def test_keys_work_while_the_driver_hangs(machine, terminal, rule):
     terminal.press("?").shows("Reverse the order")
     terminal.press("Space", "q").shows("exit 0")
     assert terminal.is_restored()
+
+
+def load_of(screen, gpu):
+    return int(re.search(rf"^ *{gpu} H100 PCIe +\S+ +(\d+)%", screen, re.M)[1])
+
+
+def descendants(pid):
+    try:
+        children = [int(child) for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    except OSError:
+        return []
+    return [*children, *(each for child in children for each in descendants(child))]
+
+
+@pytest.mark.parametrize(("hung", "chosen"), [(0, "0-2"), (2, "1,2")])
+def test_the_others_move_while_a_gpu_still_hangs(machine, terminal, hung, chosen):
+    rising = " | ".join(f"{load} 0" for load in range(51))
+    machine.rules(
+        "- DeviceGetCount_v2 = 3",
+        f"* DeviceGetUtilizationRates = {rising}",
+        f"{hung} DeviceGetTemperature = 50 | 50 | !hang",
+    )
+    screen = terminal.start("--timeout", 600, "-i", chosen).shows(f"GPU {hung}: no answer for", "50%")
+    assert (load_of(screen, 1), load_of(screen, hung)) == (50, 1)
+    assert re.findall(r"^ *(\d) H100.*STALE", screen, re.M) == [str(hung)]
+    assert len({call.pid for call in machine.calls() if call.device == hung}) == 1
+    family = descendants(terminal.pid())
+    terminal.press("q").shows("exit 0")
+    wait_until(lambda: not any(is_running(pid) for pid in family))
+
+
+def test_the_second_sampler_ends_when_the_gpu_answers(machine, terminal):
+    machine.rules("1 DeviceGetTemperature = 50 | ~5000 51 | 52")
+    terminal.start().shows("GPU 1: no answer for")
+    assert "STALE" not in terminal.shows("52C")
+    readers = {call.pid for call in machine.calls()}
+    wait_until(lambda: (len(readers), sum(map(is_running, readers))) == (2, 1))
+
+
+def test_all_is_stale_when_the_second_sampler_hangs_too(machine, terminal):
+    machine.rules("0 DeviceGetTemperature = 50 | !hang", "1 DeviceGetTemperature = 50 | 51 | 52 | !hang")
+    screen = terminal.start("--timeout", 600).shows("52C", "STALE: no answer")
+    assert re.findall(r"^ *(\d) H100.*STALE", screen, re.M) == ["0", "1"]
 
 
 def test_a_hung_gpu_is_flagged_and_the_others_go_on(machine, terminal):

@@ -55,9 +55,9 @@ struct cell gauge_text(const struct record *gpu, enum gauge_id id)
 void trend_add(struct trend *trend, const struct record *gpu)
 {
     for (enum gauge_id id = 0; id < GAUGE_COUNT; id++) {
-        enum field_id part = gauge_of(gpu, id)->part;
+        enum field_id part = gpu ? gauge_of(gpu, id)->part : NO_FIELD;
         trend->readings[id][trend->count % TREND_LENGTH] =
-            record_has(gpu, part) ? (float)smaller(larger(record_number(gpu, part), 0), 1e30) : -1;
+            gpu && record_has(gpu, part) ? (float)smaller(larger(record_number(gpu, part), 0), 1e30) : -1;
     }
     trend->count++;
 }

@@ -39,6 +39,7 @@ struct trend {
     unsigned long count;
 };
 
+/* Without a GPU, it adds a gap. */
 void trend_add(struct trend *trend, const struct record *gpu);
 
 /* A column for each sample, with the newest on the right. */

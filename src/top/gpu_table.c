@@ -48,30 +48,32 @@ static struct cell name_of(const struct record *gpu)
     return cell_of_text(name.text + (text_starts_with(name.text, VENDOR_NVIDIA " ") ? sizeof VENDOR_NVIDIA : 0));
 }
 
-static struct cell flags_of(const struct device *device, enum style *style)
+static struct cell flags_of(const struct top *top, const struct device *device, enum style *style)
 {
     struct alerts alerts;
     alerts_find(device, &alerts);
-    struct cell flags = cell_of_text(record_has(&device->record, F_SHARED_TOTAL) ? "shared" : "");
-    *style = STYLE_FAINT;
+    struct cell flags = cell_of_text(is_stale(top, device) ? "STALE" : "");
+    *style = *flags.text ? STYLE_WARNING : STYLE_FAINT;
     for (const struct alert *alert = alerts.items; alert < alerts.items + alerts.count; alert++) {
         if (!strstr(flags.text, alert->tag))
             text_append(flags.text, sizeof flags.text, " ", "%s", alert->tag);
         if (alert->is_serious || *alert->text)
             *style = MAX(*style, alert->is_serious ? STYLE_BAD : STYLE_WARNING);
     }
+    if (record_has(&device->record, F_SHARED_TOTAL))
+        text_append(flags.text, sizeof flags.text, " ", "shared");
     return flags;
 }
 
 /* The bars share what the text leaves. */
-static struct widths measure(const struct snapshot *snapshot, int screen_width)
+static struct widths measure(const struct top *top, int screen_width)
 {
     struct widths widths = {(int)strlen("Name"), {4, 8, 8}, .has_extras = screen_width >= WIDE_SCREEN};
     int flags = SHORTEST_FLAGS;
-    FOR_EACH_DEVICE (device, snapshot) {
+    FOR_EACH_DEVICE (device, &top->sampler.latest) {
         enum style unused;
         widths.name = MAX(widths.name, unicode_width(name_of(&device->record).text));
-        flags = MAX(flags, unicode_width(flags_of(device, &unused).text));
+        flags = MAX(flags, unicode_width(flags_of(top, device, &unused).text));
         FOR_EACH (id, BARS)
             widths.figures[*id] = MAX(widths.figures[*id], unicode_width(gauge_text(&device->record, *id).text));
     }
@@ -116,10 +118,12 @@ static struct cell extra_text(const struct record *gpu, const struct extra *extr
     return cell_of_text(STATUS_WORDS[record_status(gpu, extra->field)].is_failure ? "?" : "-");
 }
 
-static void paint_gpu(struct pen pen, const struct widths *widths, const struct device *device, bool is_chosen)
+static void paint_gpu(struct pen pen, const struct widths *widths, const struct top *top, size_t position)
 {
+    const struct device *device = top->sampler.latest.devices[position];
     const struct record *gpu = &device->record;
-    paint_text(&pen, is_chosen ? STYLE_CHOSEN : STYLE_STRONG, cell_printf("%*u", INDEX_WIDTH, device->index).text);
+    paint_text(&pen, position == top->chosen ? STYLE_CHOSEN : STYLE_STRONG,
+               cell_printf("%*u", INDEX_WIDTH, device->index).text);
     pen.x++;
     paint_field(&pen, STYLE_PLAIN, name_of(gpu).text, widths->name, false);
     paint_field(&pen, style_of_heat(record_number(gpu, F_TEMP)), gauge_text(gpu, GAUGE_HEAT).text, HEAT_WIDTH, true);
@@ -131,16 +135,16 @@ static void paint_gpu(struct pen pen, const struct widths *widths, const struct 
         paint_bar(&pen, GAUGES[*id].style, gauge_share(gpu, *id), widths->bar);
     }
     enum style style;
-    struct cell flags = flags_of(device, &style);
+    struct cell flags = flags_of(top, device, &style);
     paint_text(&pen, style, flags.text);
 }
 
 void gpu_table_paint(const struct top *top, struct area area)
 {
     const struct snapshot *snapshot = &top->sampler.latest;
-    struct widths widths = measure(snapshot, area.width);
+    struct widths widths = measure(top, area.width);
     paint_headings(pen_at(area_take(&area, 1), 0), &widths);
     size_t first = (size_t)MAX(0, (int)top->chosen + 1 - area.height);
     for (int line = 0; line < area.height && first + line < snapshot->count; line++)
-        paint_gpu(pen_at(area, line), &widths, snapshot->devices[first + line], first + line == top->chosen);
+        paint_gpu(pen_at(area, line), &widths, top, first + line);
 }

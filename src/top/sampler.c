@@ -1,6 +1,8 @@
 #include "top/sampler.h"
 
 #include <errno.h>
+#include <math.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,6 +14,7 @@ enum {
 };
 
 static const double CLOSING_SECONDS = 0.3;
+static const double LATE_SECONDS = 1.5;
 
 struct assignment {
     const struct collector_options *options;
@@ -49,8 +52,18 @@ static void send_snapshot(struct feed *feed, const struct snapshot *snapshot)
     }
 }
 
+/* Those of the screen, if the child began after it. */
+static void drop_signal_handlers(void)
+{
+    struct sigaction action;
+    for (int number = 1; number < NSIG; number++)
+        if (sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            signal(number, SIG_DFL);
+}
+
 static void serve(int socket, void *context)
 {
+    drop_signal_handlers();
     const struct assignment *job = context;
     struct feed feed = {socket};
     struct fault fault = {STATUS_ERROR};
@@ -86,17 +99,31 @@ void sampler_stop(struct sampler *sampler)
     snapshot_free(&sampler->latest);
     snapshot_free(&sampler->arriving);
     free(sampler->received.data);
+    *sampler = (struct sampler){0};
 }
 
-void sampler_ask(struct sampler *sampler)
+double sampler_ask(struct sampler *sampler, double interval)
 {
+    if (sampler_is_late(sampler) || !sampler->child.pid)
+        return INFINITY;
+    if (sampler->is_busy)
+        return sampler->busy_since + LATE_SECONDS;
+    if (clock_steady() < sampler->due)
+        return sampler->due;
     struct timespec since_boot;
     clock_gettime(CLOCK_BOOTTIME, &since_boot);
     sampler->asked = (double)since_boot.tv_sec + (double)since_boot.tv_nsec / 1e9;
     sampler->is_busy = true;
     sampler->busy_since = clock_steady();
+    sampler->due = sampler->busy_since + interval;
     sampler->progress = (struct progress){0};
     send(sampler->child.socket, "?", 1, MSG_NOSIGNAL);
+    return sampler->busy_since + LATE_SECONDS;
+}
+
+bool sampler_is_late(const struct sampler *sampler)
+{
+    return sampler->is_busy && clock_steady() - sampler->busy_since >= LATE_SECONDS;
 }
 
 static void publish(struct sampler *sampler)

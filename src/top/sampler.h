@@ -11,8 +11,9 @@ struct sampler {
     double latest_asked;    /* in seconds since boot, as the start of a process is */
     unsigned long taken;
 
+    double due; /* when to ask next, on the steady clock */
     bool is_busy;
-    double busy_since; /* on the steady clock */
+    double busy_since;
     double asked;
     struct snapshot arriving;
     struct progress progress;
@@ -24,8 +25,11 @@ bool sampler_start(struct sampler *sampler, const struct collector_options *opti
                    struct error *error);
 void sampler_stop(struct sampler *sampler);
 
-/* For a sampler that is not busy. */
-void sampler_ask(struct sampler *sampler);
+/* Asks for a sample if one is due. Returns when the next is due, or when this one will be late. */
+double sampler_ask(struct sampler *sampler, double interval);
+
+/* Whether it has been busy for so long that the latest sample should not pass for the present. */
+bool sampler_is_late(const struct sampler *sampler);
 
 /* Takes what is waiting on the child's socket. Fails if no more samples can come. */
 bool sampler_receive(struct sampler *sampler, struct error *error);

@@ -14,8 +14,6 @@ enum {
     KEYS_WIDTH = 12
 };
 
-static const double LATE_SECONDS = 1.5;
-
 struct hint {
     const char *keys, *action;
 };
@@ -47,8 +45,10 @@ static void paint_last(struct pen *pen, enum style style, const char *text)
 static void paint_title(const struct top *top, struct pen pen)
 {
     const struct record *host = &top->sampler.latest.host;
-    double waited = top->sampler.is_busy ? clock_steady() - top->sampler.busy_since : 0;
-    if (waited >= LATE_SECONDS)
+    double waited = clock_steady() - top->sampler.busy_since;
+    if (sampler_is_late(&top->sampler) && relief_is_working(&top->relief))
+        paint_last(&pen, STYLE_BAD, cell_printf("GPU %u: no answer for %.0f s", top->relief.suspect, waited).text);
+    else if (sampler_is_late(&top->sampler))
         paint_last(&pen, STYLE_BAD, cell_printf("STALE: no answer for %.0f s", waited).text);
     else if (record_has(host, H_TIME) && !top->machine->from)
         paint_last(&pen, STYLE_FAINT, clock_date(record_number(host, H_TIME), "%T", localtime_r).text);

@@ -3,7 +3,7 @@
 
 #include "top/gauges.h"
 #include "top/processes.h"
-#include "top/sampler.h"
+#include "top/relief.h"
 #include "top/target.h"
 
 enum page {
@@ -24,10 +24,13 @@ enum mode {
 
 struct top {
     const struct collector_options *machine;
+    struct request request;
     struct sampler sampler;
+    struct relief relief;
     struct trend trends[MAX_DEVICES]; /* by index */
     struct processes processes;
 
+    double paint_due; /* on the steady clock */
     enum page page;
     enum mode mode;
     size_t chosen; /* a GPU's position: the table, the plots and the alerts keep it in sight */
@@ -37,6 +40,12 @@ struct top {
     struct target target;
     const struct binding *signal;
 };
+
+/* Whether what is shown of the GPU is from before a sample that is late. */
+static inline bool is_stale(const struct top *top, const struct device *device)
+{
+    return sampler_is_late(&top->sampler) && (!relief_is_working(&top->relief) || device->index == top->relief.suspect);
+}
 
 /* keys.c */
 struct binding {

@@ -112,14 +112,17 @@ void terminal_close(void)
     screen = NULL;
 }
 
-bool terminal_wait(int socket, double moment)
+const struct child *terminal_wait(const struct child *first, const struct child *second, double moment)
 {
-    struct pollfd watched[] = {{STDIN_FILENO, POLLIN}, {socket, POLLIN}};
+    struct pollfd watched[] = {
+        {STDIN_FILENO, POLLIN}, {first->socket, POLLIN}, {second->pid ? second->socket : -1, POLLIN}};
     struct timespec left = clock_until(moment);
     ppoll(watched, COUNT_OF(watched), &left, NULL);
     if (watched[0].revents & (POLLHUP | POLLERR | POLLNVAL))
         is_done = true;
-    return watched[1].revents;
+    if (watched[1].revents)
+        return first;
+    return watched[2].revents ? second : NULL;
 }
 
 int terminal_key(void)

@@ -1,7 +1,7 @@
 /* Takes over the terminal, and gives it back however the program ends. */
 #pragma once
 
-#include "base/error.h"
+#include "base/child.h"
 
 /* A key is a byte, or one of these. */
 enum {
@@ -24,8 +24,8 @@ enum {
 bool terminal_open(struct error *error);
 void terminal_close(void);
 
-/* Waits for a key, a signal or a moment of the steady clock. Returns true as soon as the socket is readable. */
-bool terminal_wait(int socket, double moment);
+/* Waits for a key, a signal, a moment of the steady clock, or a child. Returns the child that has sent something. */
+const struct child *terminal_wait(const struct child *first, const struct child *second, double moment);
 
 /* Does not wait. */
 int terminal_key(void);
