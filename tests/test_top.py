@@ -86,6 +86,17 @@ def test_other_vendors_are_listed(machine, terminal):
     terminal.start(size=(160, 40)).shows(f"{len(names)} GPUs", names[-1], "H100 PCIe")
 
 
+def test_mig_instances_are_under_their_gpu(machine, terminal):
+    machine.scenario("mig")
+    screen = terminal.start("-d", "60").shows("q quit", "MIG")
+    assert re.search(r" MIG\n0:0 MIG 4g.40gb +19.5/39G ■+·+\n0:2 MIG 1g.10gb +0.0/10G ·+\n  1 H100", screen)
+    assert len({line.index("G ") for line in screen.replace("MIG", "mig").splitlines()[2:6]}) == 1
+    assert re.search(r"0:0 4100 ", screen)
+    terminal.tmux("resize-window", "-x", 80, "-y", 10)
+    assert gpus(terminal.until(lambda screen: "1 H100" not in screen and "q quit" in screen)) == [0]
+    assert "0:2" not in terminal.press("Right").shows("0 H100", "1 H100")
+
+
 def test_sixteen_gpus_fit_and_follow_the_size(machine, terminal):
     machine.rules("- DeviceGetCount_v2 = 16", *(f"{n} DeviceGetHandleByIndex_v2 = @{n}" for n in range(16)))
     screen = terminal.start("-d", "60").shows("Xorg", "q quit")

@@ -16,16 +16,20 @@ const struct gauge GAUGES[GAUGE_COUNT] = {
 };
 
 static const struct gauge SHARED_MEMORY = {"Memory", "G", STYLE_MEMORY, F_SHARED_USED, F_SHARED_TOTAL, GIB, 1};
+static const struct gauge INSTANCE_MEMORY = {"Memory", "G", STYLE_MEMORY, I_MEMORY_USED, I_MEMORY_TOTAL, GIB, 1};
 
 void gauges_request(struct request *request)
 {
     FOR_EACH (gauge, GAUGES)
         request_add_list(request, FIELD_LIST(gauge->part, gauge->whole));
-    request_add_list(request, FIELD_LIST(SHARED_MEMORY.part, SHARED_MEMORY.whole));
+    request_add_list(request,
+                     FIELD_LIST(SHARED_MEMORY.part, SHARED_MEMORY.whole, INSTANCE_MEMORY.part, INSTANCE_MEMORY.whole));
 }
 
 static const struct gauge *gauge_of(const struct record *gpu, enum gauge_id id)
 {
+    if (gpu->kind == KIND_INSTANCE)
+        return &INSTANCE_MEMORY;
     return id == GAUGE_MEMORY && record_has(gpu, SHARED_MEMORY.whole) ? &SHARED_MEMORY : &GAUGES[id];
 }
 

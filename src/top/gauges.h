@@ -25,7 +25,7 @@ extern const struct gauge GAUGES[GAUGE_COUNT];
 
 void gauges_request(struct request *request);
 
-/* Negative if it is not known. */
+/* These two also take a MIG instance, for its memory. The share is negative if it is not known. */
 double gauge_share(const struct record *gpu, enum gauge_id id);
 struct cell gauge_text(const struct record *gpu, enum gauge_id id);
 

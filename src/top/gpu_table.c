@@ -1,4 +1,4 @@
-/* A line for each GPU: its gauges and its flags. */
+/* A line for each GPU: its gauges and its flags. Under it, one for each of its MIG instances. */
 #include <sys/param.h>
 
 #include "base/memory.h"
@@ -9,7 +9,7 @@
 #include "top/state.h"
 
 enum {
-    INDEX_WIDTH = 3,
+    SHORTEST_NAME = 4,
     HEAT_WIDTH = 4,
     SHORTEST_FLAGS = 7,
     LONGEST_BAR = 24,
@@ -29,13 +29,13 @@ static const struct extra {
 } EXTRAS[] = {{"Fan", "%", F_FAN, 4}, {"Clock", "MHz", F_CLOCK_GRAPHICS, 7}};
 
 struct widths {
-    int name, figures[GAUGE_COUNT], bar;
-    bool has_extras;
+    int index, name, figures[GAUGE_COUNT], bar;
+    int extras; /* all together, or 0 to leave them out */
 };
 
 void gpu_table_request(struct request *request)
 {
-    request_add_list(request, FIELD_LIST(F_NAME, F_VENDOR, F_BUS_ID));
+    request_add_list(request, FIELD_LIST(F_NAME, F_VENDOR, F_BUS_ID, I_PROFILE));
     FOR_EACH (extra, EXTRAS)
         request_add(request, extra->field);
     gauges_request(request);
@@ -46,6 +46,16 @@ static struct cell name_of(const struct record *gpu)
 {
     struct cell name = cell_or(gpu, record_has(gpu, F_NAME) ? F_NAME : F_BUS_ID, "?");
     return cell_of_text(name.text + (text_starts_with(name.text, VENDOR_NVIDIA " ") ? sizeof VENDOR_NVIDIA : 0));
+}
+
+static const struct list *instances_of(const struct device *device)
+{
+    return record_list(&device->record, KIND_INSTANCE);
+}
+
+static struct cell profile_of(const struct record *instance)
+{
+    return cell_printf("MIG %s", cell_or(instance, I_PROFILE, "instance").text);
 }
 
 static struct cell flags_of(const struct top *top, const struct device *device, enum style *style)
@@ -62,13 +72,15 @@ static struct cell flags_of(const struct top *top, const struct device *device, 
     }
     if (record_has(&device->record, F_SHARED_TOTAL))
         text_append(flags.text, sizeof flags.text, " ", "shared");
+    if (record_flag(&device->record, F_MIG))
+        text_append(flags.text, sizeof flags.text, " ", "MIG");
     return flags;
 }
 
 /* The bars share what the text leaves. */
 static struct widths measure(const struct top *top, int screen_width)
 {
-    struct widths widths = {(int)strlen("Name"), {4, 8, 8}, .has_extras = screen_width >= WIDE_SCREEN};
+    struct widths widths = {(int)strlen("GPU"), SHORTEST_NAME, {4, 8, 8}};
     int flags = SHORTEST_FLAGS;
     FOR_EACH_DEVICE (device, &top->sampler.latest) {
         enum style unused;
@@ -76,24 +88,29 @@ static struct widths measure(const struct top *top, int screen_width)
         flags = MAX(flags, unicode_width(flags_of(top, device, &unused).text));
         FOR_EACH (id, BARS)
             widths.figures[*id] = MAX(widths.figures[*id], unicode_width(gauge_text(&device->record, *id).text));
+        FOR_EACH_ROW (instance, instances_of(device)) {
+            widths.index = MAX(widths.index, unicode_width(instance_label(device, instance).text));
+            widths.name = MAX(widths.name, unicode_width(profile_of(instance).text));
+        }
     }
-    widths.name = MIN(widths.name, MAX(screen_width / 5, 4));
-    int room = screen_width - (INDEX_WIDTH + 1) - (widths.name + 1) - (HEAT_WIDTH + 1) - flags;
+    widths.name = MIN(widths.name, MAX(screen_width / 5, SHORTEST_NAME));
+    int room = screen_width - (widths.index + 1) - (widths.name + 1) - (HEAT_WIDTH + 1) - flags;
     FOR_EACH (id, BARS)
         room -= widths.figures[*id] + 1;
     FOR_EACH (extra, EXTRAS)
-        room -= widths.has_extras ? extra->width + 1 : 0;
+        widths.extras += screen_width >= WIDE_SCREEN ? extra->width + 1 : 0;
+    room -= widths.extras;
     widths.bar = MAX(0, MIN(room / (int)COUNT_OF(BARS) - 1, LONGEST_BAR));
     return widths;
 }
 
 static void paint_headings(struct pen pen, const struct widths *widths)
 {
-    paint_field(&pen, STYLE_HEADING, "GPU", INDEX_WIDTH, true);
+    paint_field(&pen, STYLE_HEADING, "GPU", widths->index, true);
     paint_field(&pen, STYLE_HEADING, "Name", widths->name, false);
     paint_field(&pen, STYLE_HEADING, GAUGES[GAUGE_HEAT].name, HEAT_WIDTH, true);
     FOR_EACH (extra, EXTRAS)
-        if (widths->has_extras)
+        if (widths->extras)
             paint_field(&pen, STYLE_HEADING, extra->heading, extra->width, true);
     FOR_EACH (id, BARS) {
         paint_field(&pen, STYLE_HEADING, GAUGES[*id].name, widths->figures[*id], true);
@@ -118,25 +135,58 @@ static struct cell extra_text(const struct record *gpu, const struct extra *extr
     return cell_of_text(STATUS_WORDS[record_status(gpu, extra->field)].is_failure ? "?" : "-");
 }
 
+static void paint_gauge(struct pen *pen, const struct widths *widths, const struct record *record, enum gauge_id id)
+{
+    paint_field(pen, STYLE_PLAIN, gauge_text(record, id).text, widths->figures[id], true);
+    paint_bar(pen, GAUGES[id].style, gauge_share(record, id), widths->bar);
+}
+
 static void paint_gpu(struct pen pen, const struct widths *widths, const struct top *top, size_t position)
 {
     const struct device *device = top->sampler.latest.devices[position];
     const struct record *gpu = &device->record;
     paint_text(&pen, position == top->chosen ? STYLE_CHOSEN : STYLE_STRONG,
-               cell_printf("%*u", INDEX_WIDTH, device->index).text);
+               cell_printf("%*u", widths->index, device->index).text);
     pen.x++;
     paint_field(&pen, STYLE_PLAIN, name_of(gpu).text, widths->name, false);
     paint_field(&pen, style_of_heat(record_number(gpu, F_TEMP)), gauge_text(gpu, GAUGE_HEAT).text, HEAT_WIDTH, true);
     FOR_EACH (extra, EXTRAS)
-        if (widths->has_extras)
+        if (widths->extras)
             paint_field(&pen, STYLE_PLAIN, extra_text(gpu, extra).text, extra->width, true);
-    FOR_EACH (id, BARS) {
-        paint_field(&pen, STYLE_PLAIN, gauge_text(gpu, *id).text, widths->figures[*id], true);
-        paint_bar(&pen, GAUGES[*id].style, gauge_share(gpu, *id), widths->bar);
-    }
+    FOR_EACH (id, BARS)
+        paint_gauge(&pen, widths, gpu, *id);
     enum style style;
     struct cell flags = flags_of(top, device, &style);
     paint_text(&pen, style, flags.text);
+}
+
+/* An instance has only memory. */
+static void paint_instance(struct pen pen, const struct widths *widths, const struct device *device,
+                           const struct record *instance)
+{
+    paint_field(&pen, STYLE_FAINT, instance_label(device, instance).text, widths->index, true);
+    paint_field(&pen, STYLE_FAINT, profile_of(instance).text, widths->name, false);
+    pen.x += HEAT_WIDTH + 1 + widths->extras + widths->figures[GAUGE_LOAD] + 1 + widths->bar + (widths->bar > 0);
+    paint_gauge(&pen, widths, instance, GAUGE_MEMORY);
+}
+
+static int lines_of_all(const struct snapshot *snapshot)
+{
+    size_t lines = snapshot->count;
+    FOR_EACH_DEVICE (device, snapshot)
+        lines += instances_of(device)->count;
+    return (int)lines;
+}
+
+static int instances_of_chosen(const struct top *top)
+{
+    return (int)instances_of(top->sampler.latest.devices[top->chosen])->count;
+}
+
+int gpu_table_height(const struct top *top, int most)
+{
+    int whole = 1 + lines_of_all(&top->sampler.latest);
+    return whole <= most ? whole : MIN(most, 1 + (int)top->sampler.latest.count + instances_of_chosen(top));
 }
 
 void gpu_table_paint(const struct top *top, struct area area)
@@ -144,7 +194,12 @@ void gpu_table_paint(const struct top *top, struct area area)
     const struct snapshot *snapshot = &top->sampler.latest;
     struct widths widths = measure(top, area.width);
     paint_headings(pen_at(area_take(&area, 1), 0), &widths);
-    size_t first = (size_t)MAX(0, (int)top->chosen + 1 - area.height);
-    for (int line = 0; line < area.height && first + line < snapshot->count; line++)
-        paint_gpu(pen_at(area, line), &widths, top, first + line);
+    bool fits = lines_of_all(snapshot) <= area.height;
+    int above = MAX(0, area.height - 1 - instances_of_chosen(top));
+    for (size_t i = fits ? 0 : (size_t)MAX(0, (int)top->chosen - above); i < snapshot->count && area.height; i++) {
+        paint_gpu(pen_at(area_take(&area, 1), 0), &widths, top, i);
+        FOR_EACH_ROW (instance, instances_of(snapshot->devices[i]))
+            if (fits || i == top->chosen)
+                paint_instance(pen_at(area_take(&area, 1), 0), &widths, snapshot->devices[i], instance);
+    }
 }

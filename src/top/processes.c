@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 const struct process_column PROCESS_COLUMNS[COLUMN_COUNT] = {
-    [COLUMN_GPU] = {"GPU", NO_FIELD, 4, true},
+    [COLUMN_GPU] = {"GPU", NO_FIELD, 6, true},
     [COLUMN_PID] = {"PID", P_ID, 10, true},
     [COLUMN_USER] = {"User", P_USER, 12},
     [COLUMN_MEMORY] = {"Memory", P_MEMORY, 12, true, true},
@@ -22,7 +22,8 @@ void processes_request(struct request *request)
 {
     FOR_EACH (column, PROCESS_COLUMNS)
         request_add(request, column->field);
-    request_add_list(request, FIELD_LIST(P_NAME, P_VISIBLE));
+    request_add_list(request, FIELD_LIST(P_NAME, P_VISIBLE, P_GPU_INSTANCE, P_COMPUTE_INSTANCE, I_INDEX, I_GPU_INSTANCE,
+                                         I_COMPUTE_INSTANCE));
 }
 
 static struct value entry_value(const struct entry *entry, enum column_id column)
@@ -42,6 +43,25 @@ static struct cell duration_cell(double seconds)
     return cell_printf("%ld:%02ld:%02ld", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
+struct cell instance_label(const struct device *device, const struct record *instance)
+{
+    return cell_printf("%u:%s", device->index, cell_or(instance, I_INDEX, "?").text);
+}
+
+static bool agree(const struct record *process, enum field_id its, const struct record *instance, enum field_id id)
+{
+    return record_has(process, its) && record_number(process, its) == record_number(instance, id);
+}
+
+static struct cell place_of(const struct entry *entry)
+{
+    FOR_EACH_ROW (instance, record_list(&entry->device->record, KIND_INSTANCE))
+        if (agree(entry->process, P_GPU_INSTANCE, instance, I_GPU_INSTANCE) &&
+            agree(entry->process, P_COMPUTE_INSTANCE, instance, I_COMPUTE_INSTANCE))
+            return instance_label(entry->device, instance);
+    return cell_printf("%u", entry->device->index);
+}
+
 struct cell entry_cell(const struct entry *entry, enum column_id column)
 {
     struct value value = entry_value(entry, column);
@@ -52,7 +72,7 @@ struct cell entry_cell(const struct entry *entry, enum column_id column)
         return cell_of_text(STATUS_WORDS[value.status].is_failure ? "?" : "-");
     switch (column) {
     case COLUMN_GPU:
-        return cell_bare(TYPE_NUMBER, value);
+        return place_of(entry);
     case COLUMN_LOAD:
         return cell_printf("%.0f%%", value.number);
     case COLUMN_TIME:

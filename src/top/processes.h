@@ -52,4 +52,7 @@ void processes_request(struct request *request);
 void processes_arrange(struct processes *list, const struct snapshot *snapshot);
 void processes_move(struct processes *list, long steps);
 
+/* As in 0:1. */
+struct cell instance_label(const struct device *device, const struct record *instance);
+
 struct cell entry_cell(const struct entry *entry, enum column_id column);

@@ -101,7 +101,7 @@ static void paint_help(struct area area)
 static void paint_all(const struct top *top, struct area area)
 {
     int notes = MIN(notes_count(top), MOST_NOTES);
-    int gpus = MIN((int)top->sampler.latest.count + 1, MAX(2, area.height - LOWEST_PROCESSES - (notes > 0)));
+    int gpus = gpu_table_height(top, MAX(2, area.height - LOWEST_PROCESSES - (notes > 0)));
     gpu_table_paint(top, area_take(&area, gpus));
     notes_paint(top, area_take(&area, MIN(notes, area.height - LOWEST_PROCESSES)), false);
     int processes = MAX(LOWEST_PROCESSES, MIN((int)top->processes.unfiltered + 1, area.height / 2));

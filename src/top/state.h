@@ -62,6 +62,7 @@ void screen_paint(const struct top *top);
 
 /* The panels. */
 void gpu_table_request(struct request *request);
+int gpu_table_height(const struct top *top, int most);
 void gpu_table_paint(const struct top *top, struct area area);
 void plots_paint(const struct top *top, struct area area);
 void process_table_paint(const struct top *top, struct area area);
