@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from cards import add_amd
 from machine import PROJECT, wait_until
 from terminal import Terminal
 
@@ -84,6 +85,24 @@ def test_other_vendors_are_listed(machine, terminal):
     names = machine.rows("name")
     assert len(set(names)) > 1
     terminal.start(size=(160, 40)).shows(f"{len(names)} GPUs", names[-1], "H100 PCIe")
+
+
+def test_a_card_goes_by_the_name_that_it_is_sold_under(machine, terminal):
+    add_amd(machine)
+    assert re.search(r"2 Radeon Test +51C +40%", terminal.start("-d", "60").shows("3 GPUs"))
+
+
+def test_a_bad_gpu_is_not_hidden_by_a_small_window_or_another_page(machine, terminal):
+    machine.rules("1 DeviceGetTotalEccErrors:1,0 = 2L", "1 DeviceGetCurrentClocksEventReasons = 0xC0L")
+    terminal.start("-d", "60", size=(52, 8)).shows("1 with alerts")
+    terminal.press("Right").shows("ECC HOT BRAKE")
+    assert "1 with alerts" in terminal.press("Tab", "Tab").until(lambda screen: "Flags" not in screen)
+
+
+def test_empty_columns_leave_room_for_the_command(machine, terminal):
+    machine.add_process(4100, cgroup="0::/slurm/job_812\n")
+    assert re.search(r"User +Memory +Job Command", terminal.start("-d", "60").shows("train.py"))
+    terminal.press("S", "S").shows("Container^")
 
 
 def test_mig_instances_are_under_their_gpu(machine, terminal):

@@ -1,4 +1,5 @@
 /* A line for each GPU: its gauges and its flags. Under it, one for each of its MIG instances. */
+#include <ctype.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
@@ -42,9 +43,13 @@ void gpu_table_request(struct request *request)
     alerts_request(request);
 }
 
+/* Of a name from pci.ids, such as "Navi 21 [Radeon RX 6900 XT]", the end says more than the start. */
 static struct cell name_of(const struct record *gpu)
 {
     struct cell name = cell_or(gpu, record_has(gpu, F_NAME) ? F_NAME : F_BUS_ID, "?");
+    const char *model = strrchr(name.text, '[');
+    if (model && isalpha((unsigned char)model[1]) && text_ends_with(model, "]"))
+        return cell_printf("%.*s", (int)strcspn(model + 1, "]"), model + 1);
     return cell_of_text(name.text + (text_starts_with(name.text, VENDOR_NVIDIA " ") ? sizeof VENDOR_NVIDIA : 0));
 }
 
@@ -77,7 +82,7 @@ static struct cell flags_of(const struct top *top, const struct device *device, 
     return flags;
 }
 
-/* The bars share what the text leaves. */
+/* The bars share what the text leaves, and the name gives way to the flags. */
 static struct widths measure(const struct top *top, int screen_width)
 {
     struct widths widths = {(int)strlen("GPU"), SHORTEST_NAME, {4, 8, 8}};
@@ -100,6 +105,7 @@ static struct widths measure(const struct top *top, int screen_width)
     FOR_EACH (extra, EXTRAS)
         widths.extras += screen_width >= WIDE_SCREEN ? extra->width + 1 : 0;
     room -= widths.extras;
+    widths.name = MAX(SHORTEST_NAME, widths.name + MIN(room, 0));
     widths.bar = MAX(0, MIN(room / (int)COUNT_OF(BARS) - 1, LONGEST_BAR));
     return widths;
 }

@@ -48,6 +48,17 @@ static int add_all(const struct top *top, struct notes notes)
     return notes.count;
 }
 
+int notes_count_gpus(const struct top *top)
+{
+    int count = 0;
+    FOR_EACH_DEVICE (device, &top->sampler.latest) {
+        struct notes notes = {0};
+        add_gpu(&notes, device);
+        count += notes.count > 0;
+    }
+    return count;
+}
+
 int notes_count(const struct top *top)
 {
     return add_all(top, (struct notes){0});

@@ -11,10 +11,18 @@ static struct cell heading_of(const struct processes *list, enum column_id colum
     return cell_printf("%s%s", PROCESS_COLUMNS[column].heading, column == list->order ? direction : "");
 }
 
+static bool is_blank(const struct processes *list, enum column_id column)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!text_equal(entry_cell(&list->entries[i], column).text, "-"))
+            return false;
+    return list->count > 0;
+}
+
 /* 0 for a column that is left out. */
 static int width_of(const struct processes *list, enum column_id column, int screen_width)
 {
-    if (screen_width < PROCESS_COLUMNS[column].needs_width && column != list->order)
+    if (column != list->order && (screen_width < PROCESS_COLUMNS[column].needs_width || is_blank(list, column)))
         return 0;
     int width = (int)strlen(PROCESS_COLUMNS[column].heading) + 1;
     for (size_t i = 0; i < list->count && width < PROCESS_COLUMNS[column].widest; i++)

@@ -54,6 +54,9 @@ static void paint_title(const struct top *top, struct pen pen)
         paint_last(&pen, STYLE_FAINT, clock_date(record_number(host, H_TIME), "%T", localtime_r).text);
     else if (top->machine->from)
         paint_last(&pen, STYLE_WARNING, cell_printf("saved %.19s", cell_or(host, H_TIME, "machine").text).text);
+    int troubled = notes_count_gpus(top);
+    if (troubled)
+        paint_last(&pen, STYLE_BAD, cell_printf("%d with alerts ", troubled).text);
 
     paint_text(&pen, STYLE_STRONG, cell_or(host, H_NAME, "anysmi").text);
     size_t count = top->sampler.latest.count;

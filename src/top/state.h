@@ -67,4 +67,5 @@ void gpu_table_paint(const struct top *top, struct area area);
 void plots_paint(const struct top *top, struct area area);
 void process_table_paint(const struct top *top, struct area area);
 int notes_count(const struct top *top);
+int notes_count_gpus(const struct top *top);
 void notes_paint(const struct top *top, struct area area, bool wraps);
