@@ -17,15 +17,22 @@ class Terminal:
         env = {"PATH": os.environ["PATH"], "SHELL": "/bin/sh", "LANG": "C.UTF-8"}
         return subprocess.run(command, cwd=self.machine.folder, env=env, capture_output=True, text=True).stdout
 
-    def start(self, *arguments, size=(80, 24), **env):
+    def start(self, *arguments, size=(80, 24), under=(), job=None, **env):
+        """`job` makes the shell one with job control, which runs that command at Enter once top has stopped."""
         variables = self.machine.environment(**{"TERM": "xterm-256color", "LANG": "C.UTF-8", **env})
-        words = ["env", "-i", *(f"{name}={value}" for name, value in variables.items()), "anysmi", "top"]
+        words = [*under, "env", "-i", *(f"{name}={value}" for name, value in variables.items()), "anysmi", "top"]
         top = shlex.join(
             [*words, "-d", "0.05", *map(str, arguments)] if "-d" not in arguments else [*words, *arguments]
         )
         script = f"trap : INT; ulimit -c 0; stty -g >before; {top}; s=$?; stty -g >after; echo exit $s; exec cat"
+        if job:
+            script = f"set -m; {script.removesuffix('exec cat')} read _; {job}; echo end $?; exec cat"
         self.tmux("new-session", "-d", "-x", size[0], "-y", size[1], script)
         return self
+
+    def scribble(self, text):
+        """As another program's output, behind top's back."""
+        Path(self.ask("#{pane_tty}")).write_text(text)
 
     def close(self):
         self.tmux("kill-server")

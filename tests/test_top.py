@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,16 +23,20 @@ def terminal(machine):
     terminal.close()
 
 
+def list_alone(machine, pid, stat):
+    machine.rules(
+        "0 DeviceGetGraphicsRunningProcesses_v3 =", f"0 DeviceGetComputeRunningProcesses_v3 = {pid} 1048576L -1 -1"
+    )
+    machine.add_process(pid)
+    machine.write(f"proc/{pid}/stat", stat)
+
+
 @pytest.fixture
 def sleeper(machine):
     """A real process, which the driver lists alone."""
-    with subprocess.Popen(["sleep", "60"]) as process:
-        machine.rules(
-            "0 DeviceGetGraphicsRunningProcesses_v3 =",
-            f"0 DeviceGetComputeRunningProcesses_v3 = {process.pid} 1048576L -1 -1",
-        )
-        machine.add_process(process.pid)
-        machine.write(f"proc/{process.pid}/stat", Path(f"/proc/{process.pid}/stat").read_text())
+    with subprocess.Popen(["env", "--default-signal", "sleep", "60"]) as process:
+        wait_until(lambda: Path(f"/proc/{process.pid}/comm").read_text() == "sleep\n")
+        list_alone(machine, process.pid, Path(f"/proc/{process.pid}/stat").read_text())
         yield process
         process.kill()
 
@@ -242,6 +247,36 @@ def test_the_terminal_is_restored(terminal, ending, status):
     assert terminal.is_restored()
 
 
+def test_suspending_gives_the_terminal_back_and_blames_no_gpu(machine, terminal):
+    machine.rules("1 DeviceGetTemperature = ~200 61")
+    terminal.start("--timeout", 2, job="sleep 2.5; fg").shows("61C")
+    terminal.press("C-z").shows(f"exit {128 + signal.SIGTSTP}")
+    assert terminal.is_restored()
+    terminal.tmux("resize-window", "-x", 130, "-y", 30)
+    terminal.press("Enter").shows("1755MHz")
+    assert terminal.ask("#{alternate_on} #{cursor_flag} #{keypad_cursor_flag}") == "1 0 1"
+    after_samples(machine, 3)
+    assert "TIMEOUT" not in terminal.press("Down").shows("2/2")
+    terminal.press("q").shows("end 0")
+
+
+@pytest.mark.parametrize("job", ["kill %1; bg", "bg; sleep 0.3; kill %1; bg"])
+def test_a_suspended_top_can_be_killed(terminal, job):
+    terminal.start(job=job).shows("H100")
+    pid = terminal.pid()
+    terminal.press("C-z").shows("exit ")
+    terminal.press("Enter")
+    wait_until(lambda: not is_running(pid), 10)
+    assert terminal.is_restored()
+
+
+def test_control_l_wipes_what_another_program_wrote(terminal):
+    terminal.start("-d", "60").press("BTab").shows("No alerts")
+    terminal.scribble("\x1b7\x1b[9;9HBroadcast message\x1b8")
+    terminal.shows("Broadcast message")
+    assert "No alerts" in terminal.press("C-l").until(lambda screen: "Broadcast" not in screen and "q quit" in screen)
+
+
 def test_a_failure_is_reported_after_the_screen(machine, terminal):
     machine.without_nvidia()
     terminal.start().shows("anysmi: ", "exit 12")
@@ -254,19 +289,109 @@ def test_terminals_that_are_not_usual(machine, terminal):
     terminal.start(TERM="dumb").shows("move its cursor", "exit 2")
 
 
-def test_an_unknown_terminal_is_taken_for_xterm(terminal):
-    assert gpus(terminal.start("-d", "60", TERM="not-yet-invented").shows("Xorg")) == [0, 1]
+@pytest.mark.parametrize("name", ["not-yet-invented", ""])
+def test_an_unknown_terminal_is_taken_for_xterm(terminal, name):
+    assert gpus(terminal.start("-d", "60", TERM=name).shows("Xorg")) == [0, 1]
 
 
-@pytest.mark.parametrize(("key", "name"), [("t", "SIGTERM"), ("K", "SIGKILL")])
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("kept", "words"), [(None, "no terminfo description"), ("x/xterm-256color", "Xorg"), ("v/vt100", "Xorg")]
+)
+def test_a_system_whose_terminfo_is_elsewhere_or_missing(machine, terminal, kept, words):
+    """In a mount namespace, the usual folders are empty and one description is under /usr/local."""
+    usual = [Path(folder, "terminfo") for folder in ("/etc", "/lib", "/usr/share")]
+    steps = ["mount -t tmpfs none /usr/local", "mkdir -p /usr/local/share/terminfo/v /usr/local/share/terminfo/x"]
+    if kept:
+        source = next(folder / kept for folder in usual if (folder / kept).exists())
+        steps.append(f"cp {source} /usr/local/share/terminfo/{kept}")
+    steps += [f"mount -t tmpfs none {folder}" for folder in usual if folder.exists()]
+    terminal.start(under=["unshare", "--mount", "sh", "-ec", "; ".join([*steps, 'exec "$@"']), "sh"], TERM="foot")
+    terminal.shows(words)
+    terminal.press("q").shows("exit 0" if kept else "exit 2")
+    assert terminal.is_restored()
+
+
+@pytest.mark.parametrize(("key", "name"), [("t", "SIGTERM"), ("i", "SIGINT"), ("K", "SIGKILL")])
 def test_a_signal_needs_a_yes(machine, terminal, sleeper, key, name):
     terminal.start()
     after_samples(machine, 3)
     terminal.press(key).shows(f"Send {name} to {sleeper.pid}? [y/N]  root: python3 train.py")
     terminal.press("Enter").shows("Not sent")
     assert sleeper.poll() is None
-    terminal.press(key, "y").shows(f"Sent {name} to {sleeper.pid}")
+    terminal.press(key).shows("[y/N]")
+    terminal.press("y").shows(f"Sent {name} to {sleeper.pid}")
     assert sleeper.wait(10) == -getattr(signal, name)
+
+
+def test_a_pasted_word_is_no_yes(machine, terminal, sleeper):
+    terminal.start()
+    after_samples(machine, 3)
+    terminal.press("-l", "type").shows("[y/N]")
+    terminal.press("n").shows("Not sent")
+    assert sleeper.poll() is None
+
+
+def without_pidfds():
+    """Runs a command under a seccomp filter by which pidfd_open, number 434 everywhere, gives ENOSYS."""
+    program = """
+import ctypes, os, struct, sys
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, 434), (6, 0, 0, 0x50000 + 38), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+libc = ctypes.CDLL(None)
+assert libc.prctl(38, 1, 0, 0, 0) == libc.prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+assert libc.syscall(434, os.getpid(), 0) == -1
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
+    return [sys.executable, "-c", program]
+
+
+def test_a_signal_is_sent_without_pidfds(machine, terminal, sleeper):
+    terminal.start(under=without_pidfds())
+    after_samples(machine, 3)
+    terminal.press("t").shows("[y/N]")
+    terminal.press("y").shows("Sent SIGTERM")
+    assert sleeper.wait(10) == -signal.SIGTERM
+
+
+class Namespace:
+    """A shell in a PID namespace, where the test can say which id the next process gets."""
+
+    def __init__(self, shell):
+        self.shell = shell
+        self.ask("echo ready")
+        first = descendants(shell.pid)[0]
+        self.inside = ["nsenter", f"--target={first}", "--pid", "--mount", "--wd=."]
+
+    def ask(self, command):
+        print(command, file=self.shell.stdin, flush=True)
+        return self.shell.stdout.readline()
+
+    def sleep_as(self, pid):
+        """Gives its stat line, a clock tick after it began."""
+        start = f"echo {pid - 1} >/proc/sys/kernel/ns_last_pid; sleep 60 & until grep -q sleep /proc/$!/comm"
+        stat = self.ask(f"{start}; do :; done; sleep 0.02; cat /proc/$!/stat")
+        assert stat.startswith(f"{pid} (sleep)")
+        return stat
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("is_asked", "has_pidfds", "words"),
+    [(True, True, "has ended"), (True, False, "has ended"), (False, True, "is newer than this sample")],
+)
+def test_a_process_that_takes_over_the_id_gets_nothing(machine, terminal, is_asked, has_pidfds, words):
+    command = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child", "sh"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as shell:
+        namespace = Namespace(shell)
+        list_alone(machine, 500, namespace.sleep_as(500))
+        terminal.start("-d", "600", under=namespace.inside + ([] if has_pidfds else without_pidfds())).shows(" 500 ")
+        if is_asked:
+            terminal.press("K").shows("[y/N]")
+        namespace.ask("kill $!; wait $! 2>/dev/null; echo gone")
+        machine.write("proc/500/stat", namespace.sleep_as(500))
+        terminal.press("y" if is_asked else "K").shows(f"Not sent: process 500 {words}")
+        assert namespace.ask("kill $!; wait $! 2>/dev/null; echo $?") == f"{128 + signal.SIGTERM}\n"
 
 
 def test_a_process_that_ends_before_the_yes_is_not_signalled(machine, terminal, sleeper):

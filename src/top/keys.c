@@ -65,6 +65,7 @@ static void propose_signal(struct top *top, const struct binding *binding)
         top->message = cell_printf("Not sent: %s", error.message);
         return;
     }
+    terminal_forget_keys(); /* the "y" of a pasted word is no answer */
     top->mode = CONFIRMING;
     top->signal = binding;
     top->message = cell_printf("Send %s to %u? [y/N]  %s: %s", binding->name, top->target.pid,
@@ -78,6 +79,7 @@ static const struct binding BINDINGS[] = {
     {'/', enter_mode, FILTERING},
     {ESCAPE, clear_filter},
     {'\t', turn_page, 1},
+    {BACK_TAB, turn_page, -1},
     {LEFT, choose_gpu, -1},
     {RIGHT, choose_gpu, 1},
     {'p', choose_plot, 1},
@@ -130,7 +132,7 @@ static void edit_filter(struct top *top, int key)
 
 void keys_handle(struct top *top, int key)
 {
-    if (key == RESIZED)
+    if (key == REPAINT)
         return;
     *top->message.text = '\0';
     if (top->mode == CONFIRMING) {

@@ -23,7 +23,7 @@ static const struct hint HINTS[] = {
 };
 
 static const struct hint HELP[] = {
-    {"Tab", "The next page: everything, plots, processes, alerts"},
+    {"Tab", "The next page: everything, plots, processes, alerts; Shift goes back"},
     {"Left Right", "Choose the GPU to keep in sight"},
     {"p", "Plot load, memory, power or temperature"},
     {"Up Down", "Choose a process; also PgUp, PgDn, Home and End"},
@@ -32,6 +32,7 @@ static const struct hint HELP[] = {
     {"/", "Filter by PID, user, job, container or command"},
     {"Esc", "Clear the filter"},
     {"t i K", "Send SIGTERM, SIGINT or SIGKILL, once y confirms it"},
+    {"Ctrl-L", "Paint the screen anew"},
     {"q", "Quit"},
 };
 

@@ -13,8 +13,16 @@
 #include "base/text.h"
 
 enum {
-    ESCAPE_MILLISECONDS = 50
+    ESCAPE_MILLISECONDS = 50,
+    CONTROL_L = '\f'
 };
+
+/* ncurses knows only the folders of the system that built it, and the binary may be on another. */
+static const char TERMINFO_FOLDERS[] = "/etc/terminfo:/lib/terminfo:/usr/share/terminfo:/usr/lib/terminfo:"
+                                       "/usr/local/share/terminfo:/run/current-system/sw/share/terminfo";
+
+/* A server often lacks the description of a new terminal, and those all follow these. NULL is $TERM. */
+static const char *const TERMINAL_TYPES[] = {NULL, "xterm", "xterm-256color", "vt100"};
 
 static const int ENDING_SIGNALS[] = {SIGINT, SIGTERM, SIGHUP};
 static const int FATAL_SIGNALS[] = {SIGQUIT, SIGILL,  SIGABRT, SIGBUS,  SIGFPE,  SIGSEGV, SIGPIPE,
@@ -25,14 +33,14 @@ static const struct {
 } KEYS[] = {
     {ERR, NO_KEY},          {'\n', ENTER},        {'\r', ENTER},    {KEY_ENTER, ENTER}, {KEY_BACKSPACE, BACKSPACE},
     {'\b', BACKSPACE},      {0x7F, BACKSPACE},    {KEY_UP, UP},     {KEY_DOWN, DOWN},   {KEY_LEFT, LEFT},
-    {KEY_RIGHT, RIGHT},     {KEY_PPAGE, PAGE_UP}, {KEY_HOME, HOME}, {KEY_END, END},     {KEY_RESIZE, RESIZED},
-    {KEY_NPAGE, PAGE_DOWN},
+    {KEY_RIGHT, RIGHT},     {KEY_PPAGE, PAGE_UP}, {KEY_HOME, HOME}, {KEY_END, END},     {KEY_RESIZE, REPAINT},
+    {KEY_NPAGE, PAGE_DOWN}, {KEY_BTAB, BACK_TAB},
 };
 
 static SCREEN *screen;
 static struct termios first_modes;
 static char farewell[256]; /* what endwin() would send, for where it cannot be called */
-static volatile sig_atomic_t is_taken, is_done;
+static volatile sig_atomic_t is_taken, is_done, is_to_suspend;
 
 static void give_back(void)
 {
@@ -54,6 +62,36 @@ static void on_ending_signal(int number)
     is_done = true;
 }
 
+static void on_suspend(int number)
+{
+    (void)number;
+    is_to_suspend = true;
+}
+
+static bool is_in_background(void)
+{
+    pid_t owner = tcgetpgrp(STDIN_FILENO);
+    return owner > 0 && owner != getpgrp();
+}
+
+/* ncurses's own handler takes the terminal again on any SIGCONT, so that `kill %1` only stops the job once more. */
+static void suspend(void)
+{
+    is_to_suspend = false;
+    endwin();
+    is_taken = false;
+    struct sigaction ours;
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    raise(SIGTSTP);
+    while (!is_done && is_in_background())
+        raise(SIGSTOP);
+    sigaction(SIGTSTP, &ours, NULL);
+    if (is_done)
+        return;
+    is_taken = true;
+    refresh();
+}
+
 /* Before ncurses starts, which leaves alone the signals that have a handler. */
 static void catch_signals(void)
 {
@@ -61,6 +99,7 @@ static void catch_signals(void)
         sigaction(*number, &(struct sigaction){.sa_handler = on_ending_signal}, NULL);
     FOR_EACH (number, FATAL_SIGNALS)
         sigaction(*number, &(struct sigaction){.sa_handler = on_fatal_signal, .sa_flags = SA_RESETHAND}, NULL);
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = on_suspend}, NULL);
     atexit(give_back);
 }
 
@@ -75,6 +114,24 @@ static void prepare_farewell(void)
     }
 }
 
+static bool start_curses(struct error *error)
+{
+    const char *own = getenv("TERMINFO_DIRS");
+    AUTO_FREE char *folders = text_format("%s:%s", own ? own : "", TERMINFO_FOLDERS);
+    setenv("TERMINFO_DIRS", folders, true);
+    FOR_EACH (type, TERMINAL_TYPES)
+        screen = screen ? screen : newterm(*type, stdout, stdin);
+    if (!screen) {
+        fail(error, EXIT_USAGE, "found no terminfo description of this terminal, nor of an xterm or a vt100");
+        return advise(error, "install ncurses-base, set TERMINFO to their folder, or use `anysmi dmon`");
+    }
+    if (tigetstr("cup"))
+        return true;
+    terminal_close();
+    fail(error, EXIT_USAGE, "this terminal is not known to be able to move its cursor");
+    return advise(error, "set TERM, or use `anysmi dmon`");
+}
+
 bool terminal_open(struct error *error)
 {
     if (!isatty(STDIN_FILENO) || tcgetattr(STDOUT_FILENO, &first_modes) != 0) {
@@ -83,14 +140,8 @@ bool terminal_open(struct error *error)
     }
     setlocale(LC_CTYPE, "");
     catch_signals();
-    /* A server often lacks the description of a new terminal, and those all follow xterm. */
-    if (!(screen = newterm(NULL, stdout, stdin)))
-        screen = newterm("xterm", stdout, stdin);
-    if (!screen || !tigetstr("cup")) {
-        terminal_close();
-        fail(error, EXIT_USAGE, "this terminal is not known to be able to move its cursor");
-        return advise(error, "set TERM, or use `anysmi dmon`");
-    }
+    if (!start_curses(error))
+        return false;
     prepare_farewell();
     is_taken = true;
     cbreak();
@@ -106,7 +157,8 @@ void terminal_close(void)
 {
     if (!screen)
         return;
-    endwin();
+    if (!isendwin())
+        endwin();
     is_taken = false;
     delscreen(screen);
     screen = NULL;
@@ -118,6 +170,8 @@ const struct child *terminal_wait(const struct child *first, const struct child 
         {STDIN_FILENO, POLLIN}, {first->socket, POLLIN}, {second->pid ? second->socket : -1, POLLIN}};
     struct timespec left = clock_until(moment);
     ppoll(watched, COUNT_OF(watched), &left, NULL);
+    if (is_to_suspend)
+        suspend();
     if (watched[0].revents & (POLLHUP | POLLERR | POLLNVAL))
         is_done = true;
     if (watched[1].revents)
@@ -127,11 +181,20 @@ const struct child *terminal_wait(const struct child *first, const struct child 
 
 int terminal_key(void)
 {
-    int code = getch();
+    int code = is_done ? ERR : getch();
+    if (code == CONTROL_L) {
+        clearok(curscr, TRUE);
+        return REPAINT;
+    }
     FOR_EACH (known, KEYS)
         if (known->code == code)
             return known->key;
     return code <= UCHAR_MAX ? code : OTHER_KEY;
+}
+
+void terminal_forget_keys(void)
+{
+    flushinp();
 }
 
 bool terminal_is_done(void)

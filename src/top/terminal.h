@@ -17,7 +17,8 @@ enum {
     PAGE_DOWN,
     HOME,
     END,
-    RESIZED,
+    BACK_TAB,
+    REPAINT, /* a new size, or Ctrl-L */
     OTHER_KEY
 };
 
@@ -29,6 +30,9 @@ const struct child *terminal_wait(const struct child *first, const struct child 
 
 /* Does not wait. */
 int terminal_key(void);
+
+/* Drops the keys that have been typed and not yet taken. */
+void terminal_forget_keys(void);
 
 /* After Ctrl-C, SIGTERM or a hang-up. */
 bool terminal_is_done(void);
