@@ -32,8 +32,10 @@ static bool receive(struct top *top, struct error *error)
 
 static void take_keys(struct top *top)
 {
-    for (int key; top->mode != LEAVING && (key = terminal_key()) != NO_KEY; top->paint_due = 0)
+    for (int key; top->mode != LEAVING && (key = terminal_key()) != NO_KEY;) {
         keys_handle(top, key);
+        top->paint_due = 0;
+    }
 }
 
 static bool watch(struct top *top, double interval, struct error *error)
