@@ -118,7 +118,7 @@ def test_mig_instances_are_under_their_gpu(machine, terminal):
     assert re.search(r"0:0 4100 ", screen)
     terminal.tmux("resize-window", "-x", 80, "-y", 10)
     assert gpus(terminal.until(lambda screen: "1 H100" not in screen and "q quit" in screen)) == [0]
-    assert "0:2" not in terminal.press("Right").shows("0 H100", "1 H100")
+    assert "1g.10gb" not in terminal.press("Right").shows("0 H100", "1 H100")
 
 
 def test_sixteen_gpus_fit_and_follow_the_size(machine, terminal):
@@ -292,6 +292,7 @@ def test_terminals_that_are_not_usual(machine, terminal):
 @pytest.mark.parametrize("name", ["not-yet-invented", ""])
 def test_an_unknown_terminal_is_taken_for_xterm(terminal, name):
     assert gpus(terminal.start("-d", "60", TERM=name).shows("Xorg")) == [0, 1]
+    terminal.press("q").shows("exit 0")
 
 
 @pytest.mark.full

@@ -5,6 +5,7 @@
 #include <locale.h>
 #include <poll.h>
 #include <signal.h>
+#include <term.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -114,13 +115,20 @@ static void prepare_farewell(void)
     }
 }
 
+/* A newterm() that fails leaks. */
+static bool is_described(const char *type)
+{
+    return setupterm(type, STDOUT_FILENO, &(int){0}) == OK && del_curterm(cur_term) == OK;
+}
+
 static bool start_curses(struct error *error)
 {
     const char *own = getenv("TERMINFO_DIRS");
     AUTO_FREE char *folders = text_format("%s:%s", own ? own : "", TERMINFO_FOLDERS);
     setenv("TERMINFO_DIRS", folders, true);
     FOR_EACH (type, TERMINAL_TYPES)
-        screen = screen ? screen : newterm(*type, stdout, stdin);
+        if (!screen && is_described(*type))
+            screen = newterm(*type, stdout, stdin);
     if (!screen) {
         fail(error, EXIT_USAGE, "found no terminfo description of this terminal, nor of an xterm or a vt100");
         return advise(error, "install ncurses-base, set TERMINFO to their folder, or use `anysmi dmon`");
