@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "collect/renewal.h"
 
 enum {
     EVENTS_A_SAMPLE = 1000, /* further processes wait for the next */
@@ -70,20 +71,12 @@ static struct log_event *add_event(struct chunk *entry, const char *kind, const 
     return event;
 }
 
-/* NULL if it answers. One reading that fails is only a gap. */
-static const char *why_lost(const struct device *device)
+static bool has_metric(const struct device *device)
 {
-    if (!device)
-        return "its driver no longer lists it";
-    if (device_is_faulty(device))
-        return device->fault.error.message;
-    enum status failure = record_failure(&device->record);
-    bool has_reading = false;
     FOR_EACH (metric, METRICS)
-        has_reading |= record_has(&device->record, metric->field);
-    return failure == STATUS_LOST || failure == STATUS_NEEDS_RESET || (failure != STATUS_OK && !has_reading)
-               ? STATUS_WORDS[failure].phrase
-               : NULL;
+        if (record_has(&device->record, metric->field))
+            return true;
+    return false;
 }
 
 static void note_xids(const struct device *device, const struct log_card *card, int64_t time, struct chunk *entry)
@@ -227,7 +220,8 @@ static void store_readings(const struct tracked *tracked, struct chunk *entry)
 
 static void note_loss(struct tracked *tracked, double steady, struct chunk *entry)
 {
-    const char *loss = why_lost(tracked->device);
+    const struct device *device = tracked->device;
+    const char *loss = device ? why_lost(device, has_metric(device)) : "its driver no longer lists it";
     if ((loss != NULL) != tracked->is_lost) {
         log_text_set(tracked->loss, loss ? loss : "");
         add_event(entry, loss ? EVENT_LOST : EVENT_BACK, tracked, tracked->loss);
@@ -265,13 +259,9 @@ void observer_sample(struct observer *observer, struct collector *collector, str
     observe_new_processes(observer, collector, entry);
 }
 
-void observer_read_xids(struct collector *collector, int64_t time, struct chunk *events)
+void observer_list_xids(const struct snapshot *machine, int64_t time, struct chunk *events)
 {
-    struct request request = {0};
-    request_add_list(&request, CARD_FIELDS);
-    request_add(&request, F_XIDS);
-    collector_read(collector, &request);
-    FOR_EACH_DEVICE (device, collector_snapshot(collector)) {
+    FOR_EACH_DEVICE (device, machine) {
         struct log_card card = {0};
         log_card_update(&card, device);
         note_xids(device, &card, time, events);

@@ -38,8 +38,8 @@ struct observer {
 /* Reads the machine, and makes `entry` its one sample. */
 void observer_sample(struct observer *observer, struct collector *collector, struct chunk *entry);
 
-/* Adds the Xids that the collector has queued. A new one listens from then on. */
-void observer_read_xids(struct collector *collector, int64_t time, struct chunk *events);
+/* Adds an event for each Xid in a reading. */
+void observer_list_xids(const struct snapshot *machine, int64_t time, struct chunk *events);
 
 /* ongoing.c: adds an event for each loss, slowdown and process that goes on, unless its start is among the news. */
 void observer_restate(const struct observer *observer, const struct chunk *news, int64_t time, struct chunk *entry);

@@ -6,23 +6,10 @@
 #include "base/clock.h"
 #include "base/interruption.h"
 #include "base/memory.h"
-#include "base/number.h"
 #include "base/text.h"
 #include "history/tidy.h"
-#include "model/vendor.h"
 
-static const double FIRST_PAUSE = 1;
-static const double LONGEST_RENEWAL_PAUSE = 60;
 static const double LONGEST_REOPENING_PAUSE = 4;
-
-static bool is_due(struct retry *retry, double longest_pause)
-{
-    if (clock_steady() < retry->due)
-        return false;
-    retry->pause = smaller(larger(2 * retry->pause, FIRST_PAUSE), longest_pause);
-    retry->due = clock_steady() + retry->pause;
-    return true;
-}
 
 static int64_t time_now(void)
 {
@@ -71,16 +58,10 @@ bool recorder_open(struct recorder *recorder, const struct recorder_options *opt
     return recorder->has_started = open_log(recorder, now, error);
 }
 
-/* A GPU that hangs, and a vendor's tool that fails, are tried again in good time without this. */
-static bool could_gain_by_renewal(const struct recorder *recorder)
+static bool awaits_renewal(const struct observer *observer)
 {
-    const struct snapshot *machine = collector_snapshot(recorder->collector);
-    for (const struct tracked *each = recorder->observer.cards;
-         each < recorder->observer.cards + recorder->observer.count; each++)
-        if (each->is_lost && (!each->device || each->device->fault.status != STATUS_TIMED_OUT))
-            return true;
-    FOR_EACH_ROW (warning, record_list(&machine->host, KIND_WARNING))
-        if (record_number(warning, W_EXIT_CODE) && text_equal(record_text(warning, W_SOURCE), VENDOR_NVIDIA))
+    for (const struct tracked *each = observer->cards; each < observer->cards + observer->count; each++)
+        if (each->is_lost && renewal_could_bring_back(each->device))
             return true;
     return false;
 }
@@ -92,18 +73,14 @@ static void hold_xids(struct recorder *recorder, const struct chunk *chunk)
             backlog_add(&recorder->backlog, &chunk->events[i]);
 }
 
-/* The new collector listens before the old one is read for the last time, so that no Xid falls between them. */
-static void hand_over(struct recorder *recorder, struct collector *renewed)
+static void take_xids(const struct snapshot *machine, void *recorder)
 {
     AUTO_CHUNK struct chunk xids = {0};
-    observer_read_xids(renewed, time_now(), &xids);
-    observer_read_xids(recorder->collector, time_now(), &xids);
+    observer_list_xids(machine, time_now(), &xids);
     hold_xids(recorder, &xids);
-    collector_close(recorder->collector);
-    recorder->collector = renewed;
 }
 
-/* A driver that was loaded anew answers only a new session, and may have given its cards other indexes. */
+/* A driver that was loaded anew may have given its cards other indexes. */
 static void renew_collector(struct recorder *recorder)
 {
     struct collector_options machine = recorder->options->machine;
@@ -117,7 +94,7 @@ static void renew_collector(struct recorder *recorder)
     }
     if (!renewed)
         return;
-    hand_over(recorder, renewed);
+    renewal_hand_over(&recorder->collector, renewed, (struct xid_taker){CARD_FIELDS, take_xids, recorder});
     free(recorder->ids);
     recorder->ids = ids;
     ids = NULL;
@@ -130,7 +107,8 @@ static bool store(struct recorder *recorder, int64_t now, struct error *error)
     AUTO_CHUNK struct chunk whole = {0};
     if (writer->path && (!period_has(writer->day, now) || !writer_is_intact(writer)) && !writer_close(writer, error))
         recorder->options->say("%s", error->message);
-    if (!writer->path && (!is_due(&recorder->reopening, LONGEST_REOPENING_PAUSE) || !open_log(recorder, now, error)))
+    if (!writer->path &&
+        (!retry_is_due(&recorder->reopening, LONGEST_REOPENING_PAUSE) || !open_log(recorder, now, error)))
         return false;
     backlog_tell(&recorder->backlog, writer->day, now, &news);
     chunk_append(&news, &recorder->entry);
@@ -172,9 +150,8 @@ bool recorder_sample(struct recorder *recorder)
     if (!is_stored)
         drop_sample(recorder, &error);
 
-    if (!could_gain_by_renewal(recorder))
-        recorder->renewal = (struct retry){0};
-    else if (is_due(&recorder->renewal, LONGEST_RENEWAL_PAUSE))
+    if (renewal_is_due(&recorder->renewal, collector_snapshot(recorder->collector),
+                       awaits_renewal(&recorder->observer)))
         renew_collector(recorder);
     return is_stored;
 }

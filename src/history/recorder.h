@@ -1,6 +1,7 @@
 /* The daemon's work: a sample at each turn, to the day's log, through every trouble with the GPUs or the disk. */
 #pragma once
 
+#include "collect/renewal.h"
 #include "history/backlog.h"
 #include "history/claim.h"
 #include "history/observer.h"
@@ -13,10 +14,6 @@ struct recorder_options {
     double interval;
     unsigned kept_days; /* 0 for all */
     void (*say)(const char *format, ...);
-};
-
-struct retry {
-    double due, pause;
 };
 
 struct recorder {
