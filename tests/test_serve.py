@@ -2,22 +2,12 @@
 
 import json
 import os
-import signal
-from pathlib import Path
 
 import pytest
 from cards import add_amd
-from exporter import serving
+from exporter import OFTEN, XIDS, serving
 from machine import wait_until
 from server import busy, uuid
-
-OFTEN = ("-d", 0.1)
-XIDS = (
-    "- EventSetCreate = 0L | 1L",
-    "* DeviceRegisterEvents =",
-    "* EventSetWait_v2 = !10",
-    "1 EventSetWait_v2 = !10 | 0L 8L 48L -1 -1 | 0L 8L 79L -1 -1 | !10",
-)
 
 
 def test_metrics_are_in_base_units(machine):
@@ -110,49 +100,29 @@ def test_health_is_503_only_on_fail(clinic):
         wait_until(lambda: exporter.get("/health").status == 200)
 
 
-@pytest.mark.parametrize("rule", ["* = !15", "DeviceGetTemperature = !hang", "DeviceGetTemperature = !crash"])
-def test_a_broken_gpu_is_a_metric(machine, rule):
-    with serving(machine.rules(f"0 {rule}"), "--timeout", 1) as exporter:
-        exporter.wait_for("anysmi_gpu_up", [0, 1])
-        metrics = exporter.metrics()
-    assert [gpu["state"] for gpu in metrics.labels("anysmi_gpu_info")] == ["faulty", "answering"]
-    assert metrics.values("anysmi_temperature_gpu_celsius") == [61]
+def test_mig_instances(machine):
+    with serving(machine.scenario("mig")) as exporter:
+        metrics = exporter.ready().metrics()
+    assert metrics.values("anysmi_mig_mode_current") == [1, 0]
+    assert metrics.values("anysmi_mig_memory_used_bytes", gpu="0") == [20950548480, 12582912]
+    assert metrics.values("anysmi_mig_memory_total_bytes", mig="0", profile="4g.40gb") == [42144366592]
+    assert metrics.values("anysmi_gpu_up") == [1, 1]
 
 
-def test_a_gpu_that_the_driver_drops_keeps_its_series(machine):
-    with serving(machine.rules("1 * = !15"), *OFTEN) as exporter:
-        exporter.ready()
-        machine.rules("- DeviceGetCount_v2 = 1")
-        wait_until(lambda: any(call.function == "DeviceGetCount_v2" for call in machine.calls()))
-        seen = set()
-        wait_until(lambda: seen.add(exporter.json("/snapshot")["time"]) or len(seen) > 2)
-        assert exporter.metrics().values("anysmi_gpu_up") == [1, 0]
-        machine.rules()
-        exporter.wait_for("anysmi_gpu_up", [1, 1])
-
-
-def test_it_waits_for_a_driver(machine):
-    with serving(machine.rules("- Init_v2 = !9"), *OFTEN) as exporter:
-        exporter.wait_for("anysmi_source_failures", [1])
-        assert exporter.metrics().values("anysmi_gpus") == [0]
-        machine.rules()
-        exporter.wait_for("anysmi_gpu_up", [1, 1])
-
-
-def test_a_call_that_hangs_holds_up_no_answer(machine):
-    with serving(machine.rules("0 DeviceGetTemperature = !hang"), "--timeout", 600) as exporter:
-        wait_until(lambda: len({call.pid for call in machine.calls() if call.function == "DeviceGetTemperature"}) == 2)
-        assert [exporter.get(path).status for path in ("/metrics", "/snapshot", "/health")] == [200, 503, 200]
-        assert exporter.json("/health")["status"] == "unknown"
-
-
-def test_a_sampler_that_is_killed_is_replaced(machine):
-    with serving(machine, *OFTEN) as exporter:
-        pid = exporter.ready().process.pid
-        sampler = int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
-        machine.rules("* DeviceGetTemperature = 33")
-        os.kill(sampler, signal.SIGKILL)
-        exporter.wait_for("anysmi_temperature_gpu_celsius", [33, 33])
+def test_without_root_what_is_closed_is_unknown(clinic):
+    """Others may not read the kernel's log, and see only the first 64 bytes of a device's configuration."""
+    (clinic.root / "dev/kmsg").chmod(0)
+    for config in clinic.root.glob("sys/bus/pci/devices/*/config"):
+        config.write_bytes(config.read_bytes()[:64])
+    with serving(clinic, under=["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []) as exporter:
+        metrics = exporter.ready().metrics()
+        assert (exporter.get("/health").status, exporter.json("/health")["status"]) == (200, "unknown")
+    findings = metrics.labels("anysmi_health_findings")
+    assert {(each["check"].split(".")[0], each["level"]) for each in findings} == {
+        ("kernel-log", "unknown"),
+        ("pcie", "unknown"),
+    }
+    assert (metrics.values("anysmi_gpu_up"), metrics.values("anysmi_source_failures")) == ([1] * 8, [0])
 
 
 def test_clients_cause_no_driver_call(machine):

@@ -6,7 +6,6 @@
 #include "model/vendor.h"
 
 static const double FIRST_PAUSE = 1;
-static const double LONGEST_RENEWAL_PAUSE = 60;
 
 bool retry_is_due(struct retry *retry, double longest_pause)
 {

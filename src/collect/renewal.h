@@ -3,6 +3,10 @@
 
 #include "collect/collector.h"
 
+enum {
+    LONGEST_RENEWAL_PAUSE = 60 /* s */
+};
+
 struct retry {
     double due, pause;
 };

@@ -5,6 +5,8 @@
 #include "net/serve/metrics.h"
 #include "net/serve/reporter.h"
 
+#define OWN_CHECK "serve.doctor"
+
 static struct bulletin write_up(const struct snapshot *machine, const struct findings *findings)
 {
     struct value time = machine ? value_number(clock_wall()) : value_missing(STATUS_UNREAD);
@@ -21,6 +23,28 @@ struct bulletin bulletin_without_diagnosis(void)
     return write_up(NULL, &(struct findings){0});
 }
 
+struct bulletin bulletin_of_overdue_diagnosis(const struct assignment *assignment)
+{
+    struct findings findings = {0};
+    findings_add(&findings, NULL, OWN_CHECK, LEVEL_FAIL, "doctor has not finished within %g s", assignment->grace)
+        ->remedy = "run `anysmi doctor` by hand; if the machine is only slow, raise --timeout";
+    struct bulletin bulletin = write_up(NULL, &findings);
+    free(findings.items);
+    return bulletin;
+}
+
+/* A card that has left the bus as well is in no driver's list, and only the server knows that it was there. */
+static void check_roll(const struct assignment *assignment, const struct snapshot *machine, struct findings *findings)
+{
+    size_t seen = roll_count_listed(assignment->roll);
+    if (machine->count >= seen || count_failed_sources(machine))
+        return;
+    struct finding *finding = findings_add(findings, NULL, "driver.count", LEVEL_FAIL,
+                                           "GPUs: %zu, where serve has seen %zu", machine->count, seen);
+    finding->remedy = "power-cycle the machine; if a GPU was removed on purpose, restart serve";
+    apply_silence(assignment->options->site, finding);
+}
+
 static void hide_processes(struct findings *findings)
 {
     for (size_t i = 0; i < findings->count; i++) {
@@ -30,14 +54,18 @@ static void hide_processes(struct findings *findings)
     }
 }
 
-/* What keeps doctor from starting keeps the sampler from it too, which says so. */
-void run_examiner(int socket, void *options)
+void run_examiner(int socket, void *assignment)
 {
-    const struct serve_options *given = options;
+    const struct serve_options *given = ((const struct assignment *)assignment)->options;
     struct findings findings = {0};
-    struct exam *exam = exam_open(&(struct exam_options){given->machine, given->site}, &(struct error){0});
-    if (exam)
+    struct error error = {0};
+    struct exam *exam = exam_open(&(struct exam_options){given->machine, given->site}, &error);
+    if (exam) {
         exam_judge(exam, &findings);
+        check_roll(assignment, exam_machine(exam), &findings);
+    } else {
+        findings_add(&findings, NULL, OWN_CHECK, LEVEL_UNKNOWN, "doctor cannot start: %s", error.message);
+    }
     if (!given->shows_processes)
         hide_processes(&findings);
     bulletin_send(write_up(exam ? exam_machine(exam) : NULL, &findings), socket);

@@ -28,11 +28,11 @@ void write_health_metrics(FILE *out, const struct snapshot *machine, const struc
 {
     write_lone_series(out, "anysmi_health_level", "Doctor's worst level for the host and its GPUs: " LEVELS_HELP,
                       findings_worst(findings, NULL));
+    write_findings(out, findings);
     if (!machine)
         return;
     write_lone_series(out, "anysmi_health_timestamp_seconds", "When doctor last ended.", time);
     struct family levels = {out, "anysmi_gpu_health_level", "Doctor's worst level for the GPU: " LEVELS_HELP};
     FOR_EACH_DEVICE (device, machine)
         family_add(&levels, device, NULL, findings_worst(findings, device));
-    write_findings(out, findings);
 }

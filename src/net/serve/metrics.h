@@ -5,21 +5,19 @@
 
 #include "model/finding.h"
 #include "model/request.h"
-
-struct xid_tally {
-    bool is_kept; /* the GPU's driver reports Xids */
-    unsigned count, last;
-};
+#include "net/serve/roll.h"
 
 struct sample {
     const struct snapshot *machine;
-    const struct xid_tally *xids; /* by the GPU's index */
+    const struct seat *seats; /* by the GPU's index */
     double duration;
 };
 
 /* state_metrics.c: what the GPUs are, and whether they answer. */
 void request_state_metrics(struct request *request);
 void write_state_metrics(FILE *out, const struct sample *sample);
+size_t count_failed_sources(const struct snapshot *machine);
+bool is_down(const struct device *device);
 struct value count_compute_processes(const struct device *device);
 
 /* field_metrics.c */
@@ -30,5 +28,5 @@ void write_field_metrics(FILE *out, const struct snapshot *machine, bool with_pr
 void request_dcgm_metrics(struct request *request);
 void write_dcgm_metrics(FILE *out, const struct sample *sample);
 
-/* health_metrics.c: without a machine there has been no diagnosis, and only the level is written. */
+/* health_metrics.c: without a machine there has been no diagnosis, so neither its time nor the GPUs' levels. */
 void write_health_metrics(FILE *out, const struct snapshot *machine, const struct findings *findings, double time);

@@ -5,21 +5,32 @@
 
 #include "base/child.h"
 #include "net/serve/bulletin.h"
+#include "net/serve/roll.h"
 #include "net/serve/serve.h"
+
+struct assignment {
+    const struct serve_options *options;
+    struct roll *roll;
+    double grace; /* a bulletin may be so late; after twice that, its child is ended */
+};
 
 struct reporter {
     const char *name;
-    child_main *run; /* its context is the options */
-    const struct serve_options *options;
-    double pause;    /* before a child that has ended is started again */
-    double patience; /* for each bulletin; then the child is ended */
+    child_main *run;                                                       /* its context is the assignment */
+    struct bulletin (*write_overdue)(const struct assignment *assignment); /* takes the place of an old one */
+    struct assignment *assignment;
+    double interval; /* between bulletins */
     struct bulletin latest;
+    bool ends_by_itself;       /* after one bulletin */
+    struct reporter *follower; /* is started early when the count of troubles changes */
 
     struct child child;
+    pid_t stuck; /* an earlier child that has outlived SIGKILL */
     struct bufferevent *feed;
-    struct event *timer;
-    bool has_sent; /* the present child */
-    bool ends_by_itself;
+    struct event *timer, *expiry;
+    double expires;  /* on the steady clock */
+    bool has_sent;   /* the present child */
+    bool is_hurried; /* the next child is to start at once */
 };
 
 /* A refusal ends the event loop. */
@@ -27,8 +38,10 @@ void reporter_start(struct reporter *reporter, struct event_base *base);
 void reporter_stop(struct reporter *reporter);
 
 /* sampler.c: sends a sample at each interval, until the server hangs up. */
-void run_sampler(int socket, void *options);
+void run_sampler(int socket, void *assignment);
+struct bulletin bulletin_of_overdue_sample(const struct assignment *assignment);
 
 /* examiner.c: sends one diagnosis. */
-void run_examiner(int socket, void *options);
+void run_examiner(int socket, void *assignment);
 struct bulletin bulletin_without_diagnosis(void);
+struct bulletin bulletin_of_overdue_diagnosis(const struct assignment *assignment);

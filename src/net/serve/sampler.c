@@ -1,69 +1,45 @@
-#include <limits.h>
-
 #include "base/clock.h"
-#include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "model/vendor.h"
+#include "collect/renewal.h"
 #include "net/serve/metrics.h"
 #include "net/serve/reporter.h"
 #include "sources/host/host.h"
 
-static const double LONGEST_RENEWAL_PAUSE = 60;
+static const enum field_id *const MAIN_READINGS = FIELD_LIST(F_TEMP, F_POWER, F_MEMORY_USED, F_UTIL_GPU);
 
 struct sampler {
     const struct serve_options *options;
+    struct roll *roll;
     struct request request;
     struct collector *collector; /* NULL until the machine could be opened */
     struct error trouble;        /* why it could not */
-    struct xid_tally xids[MAX_DEVICES];
-    double renewal_due, renewal_pause;
+    struct retry renewal;
+    bool is_renewal_due;
 };
 
-static void tally_xids(struct sampler *sampler)
+static struct sampler sampler_for(const struct assignment *assignment)
 {
-    FOR_EACH_DEVICE (device, collector_snapshot(sampler->collector)) {
-        struct xid_tally *tally = &sampler->xids[device->index];
-        AUTO_FREE char *list = text_copy(record_text(&device->record, F_XIDS));
-        char *rest = list;
-        tally->is_kept |= *list || record_status(&device->record, F_XIDS) == STATUS_NOT_FOUND;
-        for (const char *word; (word = text_next(&rest, " "));)
-            tally->count += text_to_unsigned(word, UINT_MAX, &tally->last);
-    }
+    struct sampler sampler = {assignment->options, assignment->roll};
+    request_state_metrics(&sampler.request);
+    request_field_metrics(&sampler.request, sampler.options->shows_processes);
+    if (sampler.options->has_dcgm_names)
+        request_dcgm_metrics(&sampler.request);
+    return sampler;
 }
 
-/* A GPU that hangs, and a vendor's tool that fails, are tried again in good time without this. */
-static bool could_gain_by_renewal(const struct snapshot *machine)
+static void take_xids(const struct snapshot *machine, void *roll)
 {
-    FOR_EACH_DEVICE (device, machine) {
-        const char *state = record_text(&device->record, F_STATE);
-        if (text_is_one_of(state, STATE_FAULTY "|" STATE_NO_DRIVER "|" STATE_UNREACHABLE) &&
-            device->fault.status != STATUS_TIMED_OUT)
-            return true;
-    }
-    FOR_EACH_ROW (warning, record_list(&machine->host, KIND_WARNING))
-        if (record_number(warning, W_EXIT_CODE) && text_equal(record_text(warning, W_SOURCE), VENDOR_NVIDIA))
-            return true;
-    return false;
+    roll_call(roll, machine);
 }
 
-static size_t count_gpus(const struct collector *collector)
-{
-    return collector ? collector_snapshot(collector)->count : 0;
-}
-
-/* A driver that was loaded anew answers only a new session. One with fewer GPUs would hide the loss of the others. */
 static void renew_collector(struct sampler *sampler)
 {
-    const struct serve_options *options = sampler->options;
-    struct collector_options machine = options->machine;
+    struct collector_options machine = sampler->options->machine;
     machine.lists_driverless = true;
     struct collector *renewed = collector_open_after(sampler->collector, &machine, &sampler->trouble);
-    bool is_better = renewed && count_gpus(renewed) >= count_gpus(sampler->collector);
-    collector_close(is_better ? sampler->collector : renewed);
-    sampler->collector = is_better ? renewed : sampler->collector;
-    sampler->renewal_pause = smaller(larger(2 * sampler->renewal_pause, 1), LONGEST_RENEWAL_PAUSE);
-    sampler->renewal_due = clock_steady() + sampler->renewal_pause;
+    if (renewed)
+        renewal_hand_over(&sampler->collector, renewed, (struct xid_taker){ROLL_FIELDS, take_xids, sampler->roll});
 }
 
 static json_t *json_of_sample(const struct sampler *sampler, const struct snapshot *machine)
@@ -78,44 +54,89 @@ static json_t *json_of_sample(const struct sampler *sampler, const struct snapsh
     return document;
 }
 
-static struct bulletin write_up(const struct sampler *sampler, const struct snapshot *machine, double began)
+/* The roll's GPUs that the reading lacks are shown with the fault. */
+static struct bulletin write_up(const struct sampler *sampler, const struct snapshot *reading, struct fault absence,
+                                double duration)
 {
-    struct sample sample = {machine, sampler->xids, clock_steady() - began};
+    struct snapshot machine = *reading;
+    roll_add_absent(sampler->roll, &machine, absence);
+    struct sample sample = {&machine, sampler->roll->seats, duration};
     struct galley galley;
     galley_open(&galley);
     write_state_metrics(galley.out, &sample);
-    write_field_metrics(galley.out, machine, sampler->options->shows_processes);
+    write_field_metrics(galley.out, &machine, sampler->options->shows_processes);
     if (sampler->options->has_dcgm_names)
         write_dcgm_metrics(galley.out, &sample);
-    return galley_finish(&galley, json_of_sample(sampler, machine), false);
+    struct bulletin bulletin = galley_finish(&galley, json_of_sample(sampler, &machine), false);
+    bulletin.troubles = count_failed_sources(&machine) + (machine.count - reading->count);
+    FOR_EACH_DEVICE (device, reading)
+        bulletin.troubles += is_down(device);
+    while (machine.count > reading->count)
+        device_free(machine.devices[--machine.count]);
+    return bulletin;
 }
 
-static struct bulletin take_sample(struct sampler *sampler)
+/* Without a reading, for the sampler's trouble. */
+static struct bulletin write_up_nothing(const struct sampler *sampler, const char *source, double time, double duration)
 {
-    const struct collector_options *options = &sampler->options->machine;
-    double began = clock_steady();
-    if (sampler->collector) {
-        collector_read(sampler->collector, &sampler->request);
-        if (!options->from)
-            tally_xids(sampler);
-        return write_up(sampler, collector_snapshot(sampler->collector), began);
-    }
     struct snapshot bare;
     snapshot_init(&bare);
-    host_read(&bare, &sampler->request, options->source.root);
-    snapshot_warn(&bare, "driver", &sampler->trouble);
+    host_read(&bare, &sampler->request, sampler->options->machine.source.root);
+    record_set(&bare.host, H_TIME, time ? value_number(time) : value_missing(STATUS_UNREAD));
+    snapshot_warn(&bare, source, &sampler->trouble);
     record_list(&bare.host, KIND_WARNING)->status = STATUS_OK;
-    struct bulletin bulletin = write_up(sampler, &bare, began);
+    struct bulletin bulletin = write_up(sampler, &bare, (struct fault){STATUS_ERROR, sampler->trouble}, duration);
     snapshot_free(&bare);
     return bulletin;
 }
 
-static void renew_if_due(struct sampler *sampler)
+struct bulletin bulletin_of_overdue_sample(const struct assignment *assignment)
 {
-    if (sampler->collector && !could_gain_by_renewal(collector_snapshot(sampler->collector)))
-        sampler->renewal_pause = 0;
-    else if (!sampler->options->machine.from && clock_steady() >= sampler->renewal_due)
-        renew_collector(sampler);
+    struct sampler sampler = sampler_for(assignment);
+    fail(&sampler.trouble, EXIT_OTHER, "the sample is over %g s late", assignment->grace);
+    return write_up_nothing(&sampler, "serve", assignment->roll->sample_time, assignment->grace);
+}
+
+/* A GPU that opens and then gives only errors has no fault of its own. Its next reading takes this one away. */
+static void mark_if_lost(struct device *device)
+{
+    bool has_reading = false;
+    for (const enum field_id *id = MAIN_READINGS; *id; id++)
+        has_reading |= record_has(&device->record, *id);
+    const char *loss = why_lost(device, has_reading);
+    if (!loss || device_is_faulty(device))
+        return;
+    device->fault = fault_from_status(record_failure(&device->record), loss);
+    record_set(&device->record, F_STATE, value_text(STATE_FAULTY));
+}
+
+static bool awaits_renewal(const struct sampler *sampler, const struct snapshot *machine)
+{
+    FOR_EACH_DEVICE (device, machine)
+        if (is_down(device) && renewal_could_bring_back(device) &&
+            !text_equal(record_text(&device->record, F_STATE), STATE_PASSED_THROUGH))
+            return true;
+    return machine->count < sampler->roll->count;
+}
+
+static struct bulletin take_sample(struct sampler *sampler)
+{
+    const double began = clock_steady();
+    if (!sampler->collector) {
+        sampler->is_renewal_due = retry_is_due(&sampler->renewal, LONGEST_RENEWAL_PAUSE);
+        return write_up_nothing(sampler, "driver", sampler->roll->sample_time = clock_wall(), 0);
+    }
+    collector_read(sampler->collector, &sampler->request);
+    const struct snapshot *machine = collector_snapshot(sampler->collector);
+    FOR_EACH_DEVICE (device, machine)
+        mark_if_lost(device);
+    if (!sampler->options->machine.from) {
+        roll_call(sampler->roll, machine);
+        sampler->roll->sample_time = record_number(&machine->host, H_TIME);
+        sampler->is_renewal_due = renewal_is_due(&sampler->renewal, machine, awaits_renewal(sampler, machine));
+    }
+    return write_up(sampler, machine, fault_from_status(STATUS_LOST, "its driver no longer lists it"),
+                    clock_steady() - began);
 }
 
 static bool is_wanted_until(int socket, double moment)
@@ -124,22 +145,18 @@ static bool is_wanted_until(int socket, double moment)
     return child_receive(&(struct child){.socket = socket}, &unused, 1, moment) < 0;
 }
 
-void run_sampler(int socket, void *options)
+void run_sampler(int socket, void *assignment)
 {
-    struct sampler sampler = {options};
+    struct sampler sampler = sampler_for(assignment);
     const double interval = sampler.options->sample_interval;
-    request_state_metrics(&sampler.request);
-    request_field_metrics(&sampler.request, sampler.options->shows_processes);
-    if (sampler.options->has_dcgm_names)
-        request_dcgm_metrics(&sampler.request);
-
     renew_collector(&sampler);
     if (!sampler.collector && (sampler.options->machine.from || sampler.trouble.code == EXIT_USAGE)) {
         bulletin_send((struct bulletin){.refusal = sampler.trouble}, socket);
         return;
     }
     for (double due = clock_steady(); bulletin_send(take_sample(&sampler), socket);) {
-        renew_if_due(&sampler);
+        if (sampler.is_renewal_due)
+            renew_collector(&sampler);
         due += interval * larger(1, ceil((clock_steady() - due) / interval));
         if (!is_wanted_until(socket, due))
             break;

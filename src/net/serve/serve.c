@@ -8,8 +8,8 @@
 #include "net/serve/pages.h"
 #include "net/serve/reporter.h"
 
-/* The collector ends each call that hangs. This many, one after another, mean that something else is stuck. */
-static const double MOST_TIMEOUTS = 32;
+/* Besides the start of a driver, a sample or a diagnosis has time for so many calls that hang. */
+static const double MOST_TIMEOUTS = 6;
 
 struct server {
     struct clients clients;
@@ -45,16 +45,17 @@ static void run_until_signal(struct event_base *base, const struct serve_options
 static bool answer_at(int listener, const char *token, const struct serve_options *options, struct error *error)
 {
     const struct source_options *source = &options->machine.source;
-    const double patience = 2 * source->slow_timeout + MOST_TIMEOUTS * source->timeout;
-    struct reporter sampler = {"the sampler", run_sampler, options, options->sample_interval,
-                               options->sample_interval + patience};
+    struct assignment assignment = {options, roll_new(), source->slow_timeout + MOST_TIMEOUTS * source->timeout};
     struct reporter examiner = {"doctor",
                                 run_examiner,
-                                options,
+                                bulletin_of_overdue_diagnosis,
+                                &assignment,
                                 options->health_interval,
-                                patience,
                                 bulletin_without_diagnosis(),
                                 .ends_by_itself = true};
+    struct reporter sampler = {
+        "the sampler",        run_sampler, bulletin_of_overdue_sample, &assignment, options->sample_interval,
+        .follower = &examiner};
     struct server server = {.pages = {&sampler.latest, &examiner.latest, token}};
     struct event_base *base = allocated(event_base_new());
     reporter_start(&sampler, base);
@@ -72,6 +73,7 @@ static bool answer_at(int listener, const char *token, const struct serve_option
     reporter_stop(&sampler);
     reporter_stop(&examiner);
     event_base_free(base);
+    roll_free(assignment.roll);
     return !error->code;
 }
 

@@ -18,6 +18,19 @@ struct value count_compute_processes(const struct device *device)
     return count || processes->status == STATUS_OK ? value_number(count) : value_missing(processes->status);
 }
 
+size_t count_failed_sources(const struct snapshot *machine)
+{
+    size_t count = 0;
+    FOR_EACH_ROW (warning, record_list(&machine->host, KIND_WARNING))
+        count += record_number(warning, W_EXIT_CODE) != 0;
+    return count;
+}
+
+bool is_down(const struct device *device)
+{
+    return device_is_faulty(device) || device_is_only_on_bus(device);
+}
+
 static void write_host(FILE *out, const struct sample *sample)
 {
     const struct record *host = &sample->machine->host;
@@ -30,10 +43,8 @@ static void write_host(FILE *out, const struct sample *sample)
                           record_number(host, H_TIME));
     write_lone_series(out, "anysmi_sample_duration_seconds", "How long the sample took.", sample->duration);
     write_lone_series(out, "anysmi_gpus", "How many GPUs there are, answering or not.", (double)sample->machine->count);
-    unsigned failures = 0;
-    FOR_EACH_ROW (warning, record_list(host, KIND_WARNING))
-        failures += record_number(warning, W_EXIT_CODE) != 0;
-    write_lone_series(out, "anysmi_source_failures", "Drivers and vendor tools that failed in the sample.", failures);
+    write_lone_series(out, "anysmi_source_failures", "Drivers and vendor tools that failed in the sample.",
+                      (double)count_failed_sources(sample->machine));
 }
 
 static void write_identities(FILE *out, const struct snapshot *machine)
@@ -54,8 +65,7 @@ static void write_identities(FILE *out, const struct snapshot *machine)
 static struct value is_up(const struct sample *sample, const struct device *device)
 {
     (void)sample;
-    return value_number(!device_is_faulty(device) && !device_is_only_on_bus(device) &&
-                        record_failure(&device->record) != STATUS_LOST);
+    return value_number(!is_down(device));
 }
 
 static struct value compute_processes(const struct sample *sample, const struct device *device)
@@ -66,13 +76,13 @@ static struct value compute_processes(const struct sample *sample, const struct 
 
 static struct value xid_count(const struct sample *sample, const struct device *device)
 {
-    const struct xid_tally *tally = &sample->xids[device->index];
+    const struct xid_tally *tally = &sample->seats[device->index].xids;
     return tally->is_kept ? value_number(tally->count) : value_missing(STATUS_UNSUPPORTED);
 }
 
 static struct value last_xid(const struct sample *sample, const struct device *device)
 {
-    const struct xid_tally *tally = &sample->xids[device->index];
+    const struct xid_tally *tally = &sample->seats[device->index].xids;
     return tally->count ? value_number(tally->last) : value_missing(STATUS_NOT_FOUND);
 }
 
@@ -80,7 +90,8 @@ static const struct {
     const char *name, *help;
     struct value (*read)(const struct sample *sample, const struct device *device);
 } STATES[] = {
-    {"anysmi_gpu_up", "1 if the GPU answers or is asleep; 0 if it is lost, hung or without a driver.", is_up},
+    {"anysmi_gpu_up",
+     "1 if the GPU answers or is asleep; 0 if it is lost, hung, in need of a reset or without a driver.", is_up},
     {"anysmi_gpu_compute_processes", "How many compute processes are on the GPU.", compute_processes},
     {"anysmi_gpu_xid_errors_total", "Xid errors since the exporter started.", xid_count},
     {"anysmi_gpu_last_xid", "The number of the latest Xid error.", last_xid},

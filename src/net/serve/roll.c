@@ -1,0 +1,89 @@
+#include "net/serve/roll.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+
+/* A card is known again by the first of these that fits; the name is only for show. */
+const enum field_id ROLL_FIELDS[ROLL_FIELD_COUNT + 1] = {F_UUID, F_BUS_ID, F_VENDOR, F_NAME};
+
+struct roll *roll_new(void)
+{
+    void *roll = mmap(NULL, sizeof(struct roll), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return allocated(roll == MAP_FAILED ? NULL : roll);
+}
+
+void roll_free(struct roll *roll)
+{
+    munmap(roll, sizeof *roll);
+}
+
+/* Moves the first seat that has the device's text out of those that are left. */
+static void claim(struct seat *seat, const struct device *device, size_t field, struct seat *left, size_t count)
+{
+    const char *text = record_text(&device->record, ROLL_FIELDS[field]);
+    for (struct seat *each = left; each < left + count && *text && !seat->was_listed; each++) {
+        if (each->was_listed && text_equal(each->texts[field], text)) {
+            *seat = *each;
+            each->was_listed = false;
+        }
+    }
+}
+
+static void update(struct seat *seat, const struct device *device)
+{
+    const struct record *gpu = &device->record;
+    seat->was_listed |= !device_is_only_on_bus(device);
+    for (size_t field = 0; field < ROLL_FIELD_COUNT; field++)
+        if (record_has(gpu, ROLL_FIELDS[field]))
+            snprintf(seat->texts[field], ROLL_TEXT_SIZE, "%s", record_text(gpu, ROLL_FIELDS[field]));
+
+    AUTO_FREE char *xids = text_copy(record_text(gpu, F_XIDS));
+    char *rest = xids;
+    seat->xids.is_kept |= *xids || record_status(gpu, F_XIDS) == STATUS_NOT_FOUND;
+    for (const char *word; (word = text_next(&rest, " "));)
+        seat->xids.count += text_to_unsigned(word, UINT_MAX, &seat->xids.last);
+}
+
+void roll_call(struct roll *roll, const struct snapshot *machine)
+{
+    AUTO_FREE struct seat *left = allocate_zeroed(roll->count + 1, sizeof *left);
+    AUTO_FREE struct seat *seats = allocate_zeroed(machine->count + roll->count + 1, sizeof *seats);
+    memcpy(left, roll->seats, roll->count * sizeof *left);
+    for (size_t field = 0; ROLL_FIELDS[field] != F_NAME; field++)
+        for (size_t i = 0; i < machine->count; i++)
+            claim(&seats[i], machine->devices[i], field, left, roll->count);
+
+    size_t count = 0;
+    FOR_EACH_DEVICE (device, machine)
+        update(&seats[count++], device);
+    for (size_t i = 0; i < roll->count && count < MAX_DEVICES; i++)
+        if (left[i].was_listed)
+            seats[count++] = left[i];
+    memcpy(roll->seats, seats, count * sizeof *seats);
+    roll->count = count;
+}
+
+void roll_add_absent(const struct roll *roll, struct snapshot *machine, struct fault fault)
+{
+    while (machine->count < roll->count) {
+        struct device *device = snapshot_add(machine);
+        const struct seat *seat = &roll->seats[device->index];
+        device->fault = fault;
+        record_set(&device->record, F_STATE, value_text(STATE_FAULTY));
+        for (size_t field = 0; field < ROLL_FIELD_COUNT; field++)
+            if (*seat->texts[field])
+                record_set(&device->record, ROLL_FIELDS[field], value_text(seat->texts[field]));
+    }
+}
+
+size_t roll_count_listed(const struct roll *roll)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < roll->count; i++)
+        count += roll->seats[i].was_listed;
+    return count;
+}

@@ -1,0 +1,179 @@
+"""`anysmi serve` never shows a bad GPU as good, whatever happens to the GPU, its driver or serve's own children."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+from clinic import DEVICES
+from exporter import OFTEN, XIDS, serving
+from machine import wait_until
+from server import uuid
+from test_faults import unkillable
+
+RARE_DOCTOR = ("--health-delay", 3600)
+ONLY_THE_SECOND = ("- DeviceGetCount_v2 = 1", f'0 DeviceGetUUID = "{uuid(1)}"', "0 DeviceGetTemperature = 70")
+
+
+def children(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+def sampler_of(exporter):
+    return children(exporter.ready().process.pid)[0]
+
+
+def reload_driver(exporter, machine, *rules):
+    """The old session ends, and its successor finds no driver."""
+    reader = children(sampler_of(exporter))[0]
+    machine.rules("- Init_v2 = !9")
+    os.kill(reader, signal.SIGKILL)
+    wait_until(lambda: not any(exporter.metrics().values("anysmi_gpu_up")))
+    machine.rules(*rules)
+
+
+def failures(exporter):
+    return [each["message"] for each in exporter.json("/health")["findings"] if each["level"] == "fail"]
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        ["* = !15"],
+        ["DeviceGetTemperature = !hang"],
+        ["DeviceGetTemperature = !crash"],
+        ["DeviceGetTemperature = !16"],
+        [f"{call}* = !999" for call in ("Field", *(f"DeviceGet{each}" for each in ("Temp", "Pow", "Mem", "Util")))],
+    ],
+    ids=["lost", "hung", "crashing", "needs a reset", "only errors"],
+)
+def test_a_broken_gpu_is_a_metric(machine, rules):
+    with serving(machine.rules(*(f"0 {rule}" for rule in rules)), "--timeout", 1) as exporter:
+        exporter.wait_for("anysmi_gpu_up", [0, 1])
+        metrics = exporter.metrics()
+        assert [bool(gpu["fault"]) for gpu in exporter.json("/snapshot")["devices"]] == [True, False]
+    assert [gpu["state"] for gpu in metrics.labels("anysmi_gpu_info")] == ["faulty", "answering"]
+    assert metrics.values("anysmi_temperature_gpu_celsius") == [61]
+
+
+def test_one_reading_that_fails_is_only_a_gap(machine):
+    with serving(machine.rules("0 DeviceGetTemperature = !999")) as exporter:
+        assert exporter.ready().metrics().values("anysmi_gpu_up") == [1, 1]
+
+
+def test_a_driver_that_comes_back_with_fewer_gpus(machine):
+    with serving(machine.rules(*XIDS), *OFTEN, *RARE_DOCTOR) as exporter:
+        exporter.wait_for("anysmi_gpu_xid_errors_total", [0, 2])
+        reload_driver(exporter, machine, *ONLY_THE_SECOND)
+        exporter.wait_for("anysmi_temperature_gpu_celsius", [70])
+        metrics = exporter.metrics()
+        assert [gpu["uuid"] for gpu in metrics.labels("anysmi_gpu_info")] == [uuid(1), uuid(0)]
+        assert metrics.values("anysmi_gpu_up") == [1, 0]
+        assert metrics.values("anysmi_gpu_xid_errors_total") == [2, 0]
+        wait_until(lambda: failures(exporter) == ["GPUs: 1, where serve has seen 2"])
+        (machine.folder / "saved.json").write_text(exporter.get("/snapshot").text)
+        machine.rules()
+        exporter.wait_for("anysmi_gpu_up", [1, 1])
+        wait_until(lambda: exporter.get("/health").status == 200)
+    with serving(machine, "--from", "saved.json") as exporter:
+        assert exporter.ready().metrics().values("anysmi_gpu_up") == [1, 0]
+
+
+@pytest.mark.parametrize("is_on_bus", [True, False])
+def test_a_gpu_that_the_driver_drops_is_listed_once(clinic, is_on_bus):
+    with serving(clinic, *OFTEN, *RARE_DOCTOR) as exporter:
+        exporter.ready()
+        clinic.remove(*([] if is_on_bus else [f"{DEVICES}/0000:7b:00.0"]))
+        reload_driver(exporter, clinic, "- DeviceGetCount_v2 = 7")
+        exporter.wait_for("anysmi_gpu_up", [1] * 7 + [0])
+        assert exporter.metrics().values("anysmi_gpu_info", gpu="7", bus_id="0000:7b:00.0") == [1]
+        wait_until(lambda: len(failures(exporter)) == 1)
+
+
+def test_a_renewal_keeps_the_xids_of_healthy_gpus(machine):
+    """Each reader has one Xid at its first look, and another at its second."""
+    xids = "0 EventSetWait_v2 = 0L 8L 48L -1 -1 | !10 | 0L 8L 63L -1 -1 | !10"
+    with serving(machine.rules(*XIDS, xids, "1 * = !15"), "-d", 2) as exporter:
+        seen = set()
+        wait_until(lambda: seen.update(exporter.metrics().values("anysmi_gpu_xid_errors_total")) or len(seen) > 1)
+    assert sorted(seen) == [1, 4]
+
+
+def test_a_loss_does_not_wait_for_doctors_next_turn(clinic):
+    with serving(clinic, *OFTEN, *RARE_DOCTOR) as exporter:
+        reader = children(sampler_of(exporter))[0]
+        assert exporter.json("/health")["status"] == "ok"
+        clinic.rules("3 * = !15")
+        os.kill(reader, signal.SIGKILL)
+        exporter.wait_for("anysmi_gpu_health_level", [4], gpu="3")
+        assert exporter.get("/health").status == 503
+
+
+def test_it_waits_for_a_driver(machine):
+    with serving(machine.rules("- Init_v2 = !9"), *OFTEN) as exporter:
+        exporter.wait_for("anysmi_source_failures", [1])
+        assert exporter.metrics().values("anysmi_gpus") == [0]
+        assert exporter.json("/snapshot")["time"]
+        machine.rules()
+        exporter.wait_for("anysmi_gpu_up", [1, 1])
+
+
+def test_a_call_that_hangs_holds_up_no_answer(machine):
+    with serving(machine.rules("0 DeviceGetTemperature = !hang"), "--timeout", 600) as exporter:
+        wait_until(lambda: len({call.pid for call in machine.calls() if call.function == "DeviceGetTemperature"}) == 2)
+        assert [exporter.get(path).status for path in ("/metrics", "/snapshot", "/health")] == [200, 503, 200]
+        assert exporter.json("/health")["status"] == "unknown"
+
+
+def test_the_successor_of_a_killed_sampler_misses_what_it_had(machine):
+    with serving(machine.rules(*XIDS), *OFTEN) as exporter:
+        exporter.wait_for("anysmi_gpu_xid_errors_total", [0, 2])
+        sampler = sampler_of(exporter)
+        machine.rules(*ONLY_THE_SECOND)
+        os.kill(sampler, signal.SIGKILL)
+        exporter.wait_for("anysmi_temperature_gpu_celsius", [70])
+        assert exporter.metrics().values("anysmi_gpu_up") == [1, 0]
+        assert exporter.metrics().values("anysmi_gpu_xid_errors_total") == [2, 0]
+
+
+def test_silent_children_count_as_failures_until_they_are_replaced(clinic):
+    def stop_both():
+        both = children(exporter.process.pid)
+        return len(both) == 2 and [os.kill(each, signal.SIGSTOP) for each in both]
+
+    clinic.rules("0 DeviceValidateInforom = ~300")
+    with serving(clinic, *OFTEN, "--health-delay", 0.1, "--timeout", 1) as exporter:
+        ended = exporter.ready().json("/health")["time"]
+        wait_until(lambda: exporter.json("/health")["time"] != ended)
+        wait_until(lambda: len(children(exporter.process.pid)) == 1)
+        wait_until(stop_both)
+        exporter.wait_for("anysmi_gpu_up", [0] * 8)
+        exporter.wait_for("anysmi_health_findings", [1], check="serve.doctor", level="fail")
+        metrics = exporter.metrics()
+        assert (metrics.values("anysmi_source_failures"), metrics.values("anysmi_power_draw_watts")) == ([1], [])
+        assert exporter.get("/health").status == 503
+        exporter.wait_for("anysmi_gpu_up", [1] * 8)
+        exporter.wait_for("anysmi_health_level", [0])
+
+
+@pytest.mark.full
+def test_a_child_that_outlives_sigkill_is_not_joined_by_more(machine):
+    with serving(machine, *OFTEN, "--timeout", 1, *RARE_DOCTOR) as exporter:
+        sampler = sampler_of(exporter)
+        with unkillable(sampler):
+            os.kill(sampler, signal.SIGSTOP)
+            assert b"overdue" in exporter.process.stderr.readline()
+            assert b"once its process can be killed" in exporter.process.stderr.readline()
+            for _ in range(100):
+                assert exporter.metrics().values("anysmi_gpu_up") == [0, 0]
+                time.sleep(0.01)
+        exporter.wait_for("anysmi_gpu_up", [1, 1])
+
+
+def test_a_doctor_that_cannot_start_says_why(clinic):
+    with serving(clinic, "--health-delay", 0.1) as exporter:
+        exporter.wait_for("anysmi_health_level", [0])
+        clinic.config.write_text("gpuconf: [")
+        exporter.wait_for("anysmi_health_findings", [1], check="serve.doctor", level="unknown")
+        assert "gpu.yaml" in exporter.json("/health")["findings"][0]["message"]
