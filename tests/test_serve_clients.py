@@ -2,6 +2,7 @@
 
 import contextlib
 import select
+import socket
 
 import pytest
 from exporter import serving
@@ -17,8 +18,9 @@ def all_that_comes(connection):
     return received
 
 
-def test_a_token(machine):
-    (machine.folder / "token").write_text("s3cret==\n")
+@pytest.mark.parametrize("content", [b"s3cret==\n", b"\xef\xbb\xbfs3cret==\r\n\r\n"])
+def test_a_token(machine, content):
+    (machine.folder / "token").write_bytes(content)
     wrong = ["", "Bearer", "Bearer s3cret=", "Bearer s3cret==s3cret==", "Bearer S3cret==", "Basic s3cret=="]
     with serving(machine, "--token-file", "token") as exporter:
         assert {exporter.get(path).status for path in ("/", "/metrics", "/snapshot", "/health", "/other")} == {401}
@@ -55,6 +57,17 @@ def test_a_port_that_is_taken(machine):
         assert "in use" in machine.refusal("serve", "--listen", "{}:{}".format(*exporter.address), status=255)
 
 
+@pytest.mark.parametrize("address", ["[::1]:0", "[0:0::1]:0"])
+def test_ipv6(machine, address):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    with serving(machine, listen=address) as exporter:
+        assert exporter.url.startswith("http://[::1]:")
+        assert exporter.ready().metrics().values("anysmi_gpus") == [2]
+
+
 def test_paths_and_methods(machine):
     with serving(machine) as exporter:
         assert [exporter.get(path).status for path in ("/", "/metrics?x=1", "/metrics/x")] == [200, 200, 404]
@@ -78,10 +91,18 @@ def test_malformed_and_oversized_requests_are_cut_off(machine):
         assert exporter.get("/metrics").status == 200
 
 
-def test_slow_clients_are_cut_off(machine):
-    with serving(machine) as exporter:
+def test_a_chunk_size_without_end_is_cut_off_before_an_idle_client(machine):
+    with serving(machine) as exporter, exporter.connect() as idle:
+        endless = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n" + b"0" * 20000
+        assert all_that_comes(exporter.connect(endless)) == b""
+        idle.sendall(REQUEST)
+        assert idle.recv(12) == b"HTTP/1.1 200"
+
+
+def test_slow_clients_are_cut_off(clinic):
+    with serving(clinic) as exporter:
         silent = exporter.ready().connect()
-        deaf = exporter.connect(REQUEST * 2000)
+        deaf = exporter.connect(b"GET /snapshot HTTP/1.1\n\n" * 600)
         dripping = exporter.connect(b"GET /metrics HTTP/1.1\r\nSlow: ")
         for _ in range(150):
             if select.select([dripping], [], [], 0.2)[0]:
@@ -92,7 +113,7 @@ def test_slow_clients_are_cut_off(machine):
             pytest.fail("it waits for ever on a client that keeps sending")
         assert (all_that_comes(dripping), all_that_comes(silent)) == (b"", b"")
         all_that_comes(exporter.connect(REQUEST))  # by its end, the time for the deaf one has run out too
-        assert 0 < all_that_comes(deaf).count(b"200 OK") < 2000
+        assert 0 < all_that_comes(deaf).count(b"200 OK") < 600
 
 
 def test_idle_connections_cannot_use_up_the_descriptors(machine):

@@ -1,5 +1,6 @@
 #include "net/serve/clients.h"
 
+#include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <stdbool.h>
@@ -11,7 +12,10 @@
 enum {
     MOST_CLIENTS = 512,
     MOST_HEADER_BYTES = 8192,
-    MOST_BYTES_A_WRITE = 1 << 20
+    MOST_WAITING_BYTES = 2 * MOST_HEADER_BYTES,
+    MOST_BYTES_A_WRITE = 1 << 20,
+    STREAM_OPTIONS =
+        LIBEVENT_VERSION_NUMBER < 0x02020000 ? 0 : BEV_OPT_CLOSE_ON_FREE /* 2.1 closes it itself, at once */
 };
 
 static const struct timeval PATIENCE = {5};
@@ -24,29 +28,39 @@ struct client {
     struct event *timer;
 };
 
+/* A watermark would not do: at one, libevent calls a parser that wants more without ever pausing. */
+static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *context)
+{
+    struct client *client = context;
+    if (change->n_added && evbuffer_get_length(input) > MOST_WAITING_BYTES)
+        event_active(client->timer, EV_TIMEOUT, 0);
+}
+
 static void forget(struct evhttp_connection *connection, void *context)
 {
     (void)connection;
     struct client *client = context;
     TAILQ_REMOVE(&client->clients->queue, client, place);
     client->clients->count--;
+    evbuffer_remove_cb(bufferevent_get_input(client->stream), on_input, client);
     event_free(client->timer);
     free(client);
 }
 
-/* libevent 2.1 shows a new connection only as the context that it gives to the stream's callbacks. */
+/* Until its first request, libevent shows a connection only as the context that it gives to the stream's callbacks. */
 static bool adopt(struct client *client)
 {
+    struct bufferevent *stream = client->stream;
     void *connection = NULL;
-    bufferevent_getcb(client->stream, NULL, NULL, NULL, &connection);
-    bufferevent_decref(client->stream);
-    if (!(client->connection = connection)) {
+    bufferevent_getcb(stream, NULL, NULL, NULL, &connection);
+    if ((client->connection = connection)) {
+        evhttp_connection_set_closecb(client->connection, forget, client);
+        evtimer_add(client->timer, &PATIENCE);
+    } else {
         forget(NULL, client);
-        return false;
     }
-    evhttp_connection_set_closecb(client->connection, forget, client);
-    evtimer_add(client->timer, &PATIENCE);
-    return true;
+    bufferevent_decref(stream);
+    return connection;
 }
 
 static void drop(struct client *client)
@@ -74,9 +88,9 @@ static struct bufferevent *welcome(struct event_base *base, void *context)
 
     struct client *client = allocate_zeroed(1, sizeof *client);
     client->clients = clients;
-    client->stream = allocated(bufferevent_socket_new(base, -1, 0));
+    client->stream = allocated(bufferevent_socket_new(base, -1, STREAM_OPTIONS));
     client->timer = allocated(evtimer_new(base, on_time, client));
-    bufferevent_setwatermark(client->stream, EV_READ, 0, 2 * MOST_HEADER_BYTES);
+    allocated(evbuffer_add_cb(bufferevent_get_input(client->stream), on_input, client));
     bufferevent_set_max_single_write(client->stream, MOST_BYTES_A_WRITE);
     bufferevent_incref(client->stream);
     event_active(client->timer, EV_TIMEOUT, 0);

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
+#include "base/document.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -93,7 +94,7 @@ char *token_read(const char *path, struct error *error)
         return NULL;
     }
     bool is_whole = length <= LONGEST_TOKEN && strlen(text) == (size_t)length;
-    const char *token = text_trim(text);
+    const char *token = text_trim(text + (without_byte_order_mark(text) - text));
     if (is_whole && *token && text_has_only(token, "-._~+/="))
         return text_copy(token);
     fail(error, EXIT_USAGE, "%s must hold one token of letters, digits and -._~+/=, in at most %d bytes", path,
