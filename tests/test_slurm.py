@@ -68,7 +68,7 @@ def test_a_bad_node_is_drained_and_anothers_drain_is_left_alone(clinic):
         check
         scontrol update NodeName=n1 State=RESUME
         sed -i '$d; s/0; 9; 0; 1/0; 1; 1; 0/' scenarios/test
-                check
+        check
         """,
         f"HealthCheckProgram={clinic.folder}/check",
         "HealthCheckInterval=1",
@@ -76,6 +76,29 @@ def test_a_bad_node_is_drained_and_anothers_drain_is_left_alone(clinic):
     assert lines[0] == "anysmi: gpu.row-remap GPU 3 at 0000:3b:00.0 a bad memory row could not be replaced"
     assert lines[1].startswith("anysmi: driver.answers NVIDIA: the driver is not answering")
     assert lines[2:] == ["new disk", "none"]
+
+
+def test_a_doctor_that_cannot_be_ended_drains_the_node(machine):
+    """Its stand-in is killed as `timeout` would kill it, and leaves a process that holds its output open."""
+    lines = under_slurm(
+        machine,
+        """
+        await 'sinfo -h -o %t | grep -qx idle'
+        printf '#!/bin/sh\\nsetsid sleep 600 &\\nkill -KILL $$\\n' > wrap/anysmi
+        SLURMD_NODENAME=n1 timeout 45 ./check
+        sinfo -h -o %E
+        """,
+    )
+    assert lines == ["anysmi: the doctor did not finish in 30 s"]
+
+
+def test_a_mistake_in_the_sites_rules_is_an_error_and_drains_nothing(clinic):
+    script = """
+        await 'sinfo -h -o %t | grep -qx idle'
+        SLURMD_NODENAME=n1 ./check 2>&1 | tail -n 1
+        sinfo -h -o %E
+    """
+    assert under_slurm(clinic.site("limits: ["), script) == ["healthcheck: anysmi doctor gave no verdict", "none"]
 
 
 def test_the_batch_script_tests_and_compares(cuda):
@@ -86,11 +109,11 @@ def test_the_batch_script_tests_and_compares(cuda):
         await 'sinfo -h -o %t | grep -qx idle'
         sbatch --quiet -o out {SCRIPTS}/accept.sbatch --duration 1
         await 'scontrol show job 1 | grep -q JobState=FAILED'
-        scontrol show job 1 | grep -o ' ExitCode=.*'
+        scontrol show job 1 | grep -o -e 'Requeue=.' -e ' ExitCode=.*'
         """,
     )
     out = (cuda.folder / "out").read_text()
-    assert lines == [" ExitCode=2:0"]
+    assert lines == ["Requeue=0", " ExitCode=2:0"]
     assert "0: Verdict: FAIL" in out
     assert "Verdict" in out.split("0: Report:")[-1], out
     assert sorted(path.suffix for path in (cuda.folder / "accept-1").iterdir()) == [".html", ".json"]

@@ -3,13 +3,15 @@
 #SBATCH --exclusive
 #SBATCH --ntasks-per-node=1
 #SBATCH --no-kill
+#SBATCH --no-requeue
 # Runs `anysmi accept` on every node of the job, and compares their reports. See docs/slurm.md.
 set -u
+# It is never requeued, since the first run's reports would stand in for a node that leaves none.
 folder=$PWD/accept-$SLURM_JOB_ID
 mkdir -p "$folder" || exit 3
 
-# A node that fails must not end the others' tests.
-srun --kill-on-bad-exit=0 --wait=0 --label anysmi accept -o "$folder" "$@"
+# A node that fails must not end the others' tests, and each needs all its processors.
+srun --cpu-bind=none --kill-on-bad-exit=0 --wait=0 --label anysmi accept -o "$folder" "$@"
 tested=$?
 
 set -- "$folder"/*.json
