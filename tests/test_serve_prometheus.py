@@ -7,56 +7,95 @@ import subprocess
 
 import pytest
 from cards import add_amd
-from exporter import serving
+from exporter import OFTEN, XIDS, serving
 from machine import PROJECT, Machine, wait_until
 
 pytestmark = pytest.mark.full
 RULES = PROJECT / "contrib/prometheus/alerts.yml"
-ALERTS = {  # a series, values that raise the alert, and values that do not
-    "AnysmiGpuLost": ("anysmi_gpu_up", "0x30", "1x30"),
-    "AnysmiCheckFails": ('anysmi_health_findings{level="fail"}', "1x30", "1 stale"),
-    "AnysmiCheckWarns": ('anysmi_health_findings{level="warn"}', "1x30", "_x20 1x10"),
-    "AnysmiSourceFails": ("anysmi_source_failures", "1x30", "0x30"),
-    "AnysmiUncorrectedErrors": ("anysmi_ecc_errors_uncorrected_volatile_total", "0x15 1x15", "7x30"),
-    "AnysmiSlowedByHeat": ("anysmi_clocks_event_reasons_hw_thermal_slowdown", "1x30", "0x30"),
-    "AnysmiSampleStale": ("anysmi_sample_timestamp_seconds", "0x30", "0+60x30"),
-    "AnysmiDiagnosisStale": ("anysmi_health_timestamp_seconds", "0x30", "0+60x30"),
-    "AnysmiExporterDown": ("up", "0x30", "1x30"),
+DASHBOARD = json.loads((PROJECT / "contrib/grafana/dashboard.json").read_text())
+
+
+def of_one(series, *values):
+    return tuple({series: each} for each in values)
+
+
+XID = {"anysmi_gpu_xid_errors_total": "0x15 1x15"}
+ALERTS = {  # series that raise the alert, and then sets of them that raise none
+    "AnysmiGpuLost": (
+        {"anysmi_gpu_up": "0x30"},
+        {"anysmi_gpu_up": "1x30"},
+        {"anysmi_gpu_up": "0x30", 'anysmi_gpu_info{state="passed through"}': "1x30"},
+    ),
+    "AnysmiGpuMissing": ({"anysmi_gpus": "8x5 _x10 7x15"}, {"anysmi_gpus": "0x5 8x25"}),
+    "AnysmiCheckFails": of_one('anysmi_health_findings{level="fail"}', "1x30", "1 stale"),
+    "AnysmiCheckWarns": of_one('anysmi_health_findings{level="warn"}', "1x30", "_x20 1x10"),
+    "AnysmiSourceFails": of_one("anysmi_source_failures", "1x30", "0x30"),
+    "AnysmiUncorrectedErrors": of_one("anysmi_ecc_errors_uncorrected_volatile_total", "0x15 1x15", "7x30"),
+    "AnysmiXid": (
+        {**XID, "anysmi_gpu_last_xid": "_x15 119x15"},
+        {**XID, "anysmi_gpu_last_xid": "_x15 31x15"},
+        {"anysmi_gpu_xid_errors_total": "1x30", "anysmi_gpu_last_xid": "119x30"},
+    ),
+    "AnysmiSlowedByHeat": of_one("anysmi_clocks_event_reasons_hw_thermal_slowdown", "1x30", "0x30"),
+    "AnysmiSampleStale": of_one("anysmi_sample_timestamp_seconds", "0x30", "0+60x30"),
+    "AnysmiDiagnosisStale": of_one("anysmi_health_timestamp_seconds", "0x30", "0+60x30"),
+    "AnysmiExporterDown": (
+        {"up": "0x30", "anysmi_host_info": "1"},
+        {"up": "1x30", "anysmi_host_info": "1"},
+        {"up": "0x30"},
+    ),
 }
 
 
-def promtool(*arguments, text=""):
+def promtool(*arguments, text="", status=0):
     result = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True, timeout=60)
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode == status, result.stdout + result.stderr
+    return result.stderr
 
 
 def test_promtool_accepts_the_metrics(machine):
-    add_amd(machine)
-    with serving(machine, "--processes") as exporter:
+    add_amd(machine.scenario("mig", *XIDS))
+    with serving(machine, "--processes", *OFTEN) as exporter:
+        exporter.wait_for("anysmi_gpu_last_xid", [79])
         text = exporter.ready().get("/metrics").text
     promtool("check", "metrics", text=text)
     assert set(re.findall(r"anysmi_\w+", RULES.read_text())) <= set(re.findall(r"# TYPE (\w+)", text))
 
 
+def test_promtool_objects_only_to_the_spelling_of_dcgms_names(machine):
+    with serving(machine, "--dcgm-names") as exporter:
+        complaints = promtool("check", "metrics", text=exporter.ready().get("/metrics").text, status=3)
+    assert complaints
+    assert all(re.match("DCGM_FI_DEV_.*(camelCase|_total|type 'counter')", line) for line in complaints.splitlines())
+
+
 def test_each_alert_fires_only_for_its_cause(tmp_path):
     assert re.findall(r"alert: (\w+)", RULES.read_text()) == list(ALERTS)
+    cases = [(name, case, case is all_cases[0]) for name, all_cases in ALERTS.items() for case in all_cases]
     tests = [
         {
             "interval": "1m",
-            "input_series": [{"series": series, "values": values}, {"series": "anysmi_host_info", "values": "1"}],
+            "input_series": [{"series": series, "values": values} for series, values in case.items()],
             "promql_expr_test": [
                 {
                     "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
                     "eval_time": "30m",
-                    "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1}] if values == bad else [],
+                    "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1}] if fires else [],
                 }
             ],
         }
-        for name, (series, bad, good) in ALERTS.items()
-        for values in (bad, good)
+        for name, case, fires in [*cases, ("AnysmiExporterDown", {'up{job="anysmi"}': "0x30"}, True)]
     ]
     (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     promtool("test", "rules", tmp_path / "tests.yml")
+
+
+def test_one_bad_gpu_turns_the_dashboard_red():
+    """By default Grafana shows a number in green up to 80, and takes the last one in the whole range of time."""
+    numbers = [panel for panel in DASHBOARD["panels"] if panel["type"] == "stat"]
+    steps = {panel["title"]: panel["fieldConfig"]["defaults"]["thresholds"]["steps"][1:] for panel in numbers}
+    assert [title for title, rest in steps.items() if rest != [{"color": "red", "value": 1}]] == ["GPUs", "Total power"]
+    assert all(panel["targets"][0]["instant"] for panel in numbers)
 
 
 @pytest.fixture
@@ -90,5 +129,5 @@ def test_prometheus_has_data_for_every_panel(tmp_path, isolated):
         stack.callback(stack.enter_context(prometheus).kill)
         wait_until(lambda: len(query("anysmi_gpus and anysmi_health_timestamp_seconds")) == 3, 60)
         assert {row["metric"]["vendor"] for row in query("anysmi_gpu_info")} == {"NVIDIA", "AMD", "Ascend"}
-        for panel in json.loads((PROJECT / "contrib/grafana/dashboard.json").read_text())["panels"]:
+        for panel in DASHBOARD["panels"]:
             assert query(panel["targets"][0]["expr"].replace("$instance", ".*")), panel["title"]

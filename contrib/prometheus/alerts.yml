@@ -3,11 +3,18 @@ groups:
   - name: anysmi
     rules:
       - alert: AnysmiGpuLost
-        expr: anysmi_gpu_up == 0
+        expr: anysmi_gpu_up == 0 unless on (job, instance, gpu) anysmi_gpu_info{state="passed through"}
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} does not answer"
+      # After a reboot nothing on the host remembers a GPU that has left the bus.
+      - alert: AnysmiGpuMissing
+        expr: anysmi_gpus < max_over_time(anysmi_gpus[1d])
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has {{ $value }} GPUs, and had more within a day"
       - alert: AnysmiCheckFails
         expr: anysmi_health_findings{level="fail"} > 0
         for: 1m
@@ -32,6 +39,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has new uncorrected memory errors"
+      # It needs no access to the kernel's log. Those left out are what a job's own mistake or its end causes.
+      - alert: AnysmiXid
+        expr: >-
+          (anysmi_gpu_last_xid != 13 != 31 != 43 != 45) and increase(anysmi_gpu_xid_errors_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} reports Xid {{ $value }}"
       - alert: AnysmiSlowedByHeat
         expr: anysmi_clocks_event_reasons_hw_thermal_slowdown == 1
         for: 5m
@@ -51,7 +65,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} serves an old diagnosis"
       - alert: AnysmiExporterDown
-        expr: up == 0 and on (job, instance) last_over_time(anysmi_host_info[1d])
+        expr: up{job=~".*anysmi.*"} == 0 or (up == 0 and on (job, instance) last_over_time(anysmi_host_info[1d]))
         for: 5m
         labels: {severity: critical}
         annotations:
