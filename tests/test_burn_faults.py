@@ -126,8 +126,8 @@ def test_the_models_usual_speed(cuda, rate, alarms):
     assert "of this model's usual 730" in verdict.says(0, "speed")
 
 
-def test_a_light_load_is_a_warning(cuda):
-    verdict = cuda.rules("1 DeviceGetPowerUsage = 90000", "1 Field:18[56],0 = 1; 90000").burn(seconds=5)
+def test_a_light_load_is_a_warning_despite_a_false_reading(cuda):
+    verdict = cuda.rules("1 DeviceGetPowerUsage = 1593000 | 90000").burn(seconds=5)
     assert verdict.alarms == (1, {(1, "power", "warn")})
     assert "90 W of its 350" in verdict.says(1, "power")
 

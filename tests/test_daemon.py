@@ -50,6 +50,12 @@ def test_the_log_is_as_documented(recording):
     assert "utilization.gpu" not in blocks[0]["columns"]
 
 
+def test_a_false_power_reading_is_in_no_summary(recording):
+    recording.rules("1 DeviceGetPowerUsage = 100000 | 1593000 | 100000").record(4, "-i", 1, "-s", "p")
+    (gpu,) = recording.json("replay", "-f", recording.logs, "--summary")["devices"]
+    assert set(gpu["fields"]["power.draw"].values()) == {100}
+
+
 def test_events(recording):
     recording.add_process(4100, uid=0)
     recording.rules(

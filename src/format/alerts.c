@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "model/derive.h"
 
 /* A rule applies when its field is a flag that is set or a count above zero, unless an excuse is set too. */
 static const struct rule {
@@ -120,7 +121,6 @@ void alerts_find(const struct device *device, struct alerts *found)
         else
             ADD_ALERT(found, rule->tag, rule->is_serious, "%s", rule->text);
     }
-    if (record_number(gpu, F_POWER_ENFORCED) > 0 &&
-        record_number(gpu, F_POWER) > 2 * record_number(gpu, F_POWER_ENFORCED))
+    if (has_false_power(gpu))
         ADD_ALERT(found, "POWER?", false, "the power reading is over twice the limit, so it is probably false");
 }

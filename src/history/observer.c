@@ -7,6 +7,7 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "collect/renewal.h"
+#include "model/derive.h"
 
 enum {
     EVENTS_A_SAMPLE = 1000, /* further processes wait for the next */
@@ -21,7 +22,7 @@ static struct request request_for(const struct observer *observer)
 {
     struct request request = observer->metrics;
     request_add_list(&request, CARD_FIELDS);
-    request_add_list(&request, FIELD_LIST(F_REASONS, F_XIDS, P_ID));
+    request_add_list(&request, FIELD_LIST(F_REASONS, F_POWER_MAX, F_XIDS, P_ID));
     return request;
 }
 
@@ -216,6 +217,8 @@ static void store_readings(const struct tracked *tracked, struct chunk *entry)
     for (int metric = 0; metric < METRIC_COUNT; metric++)
         chunk_readings(entry, 0, place)[metric] =
             metric_store(metric, record_get(&tracked->device->record, METRICS[metric].field));
+    if (has_false_power(&tracked->device->record))
+        chunk_readings(entry, 0, place)[metric_of(F_POWER)] = NO_READING;
 }
 
 static void note_loss(struct tracked *tracked, double steady, struct chunk *entry)

@@ -114,3 +114,9 @@ bool has_much_unowned_memory(const struct record *gpu)
     return (is_made_by(gpu, VENDOR_NVIDIA) || is_made_by(gpu, VENDOR_AMD)) &&
            record_number(gpu, F_MEMORY_UNOWNED) >= (used_includes_reserve ? 1024 : 256) * mib;
 }
+
+bool has_false_power(const struct record *gpu)
+{
+    double limit = record_number(gpu, record_has(gpu, F_POWER_ENFORCED) ? F_POWER_ENFORCED : F_POWER_MAX);
+    return limit > 0 && record_number(gpu, F_POWER) > 2 * limit;
+}

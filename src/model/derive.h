@@ -15,3 +15,6 @@ void derive_rest_of_memory(struct record *gpu, enum field_id rest, enum field_id
 
 /* Whether more memory is unowned than the driver's bookkeeping explains. That is known only for NVIDIA's and AMD's. */
 bool has_much_unowned_memory(const struct record *gpu);
+
+/* Whether the draw is over twice the enforced limit, or where that was not read, twice the highest that can be set. */
+bool has_false_power(const struct record *gpu);

@@ -1,5 +1,6 @@
 #include "base/interruption.h"
 #include "health/heat.h"
+#include "model/derive.h"
 #include "stress/burn.h"
 
 static void keep_highest(struct value *highest, struct value now)
@@ -12,7 +13,7 @@ static void note(struct watch_log *log, const struct device *device, const struc
 {
     const struct record *gpu = &device->record;
     log->temperature = record_get(gpu, F_TEMP);
-    log->power = record_get(gpu, F_POWER);
+    log->power = has_false_power(gpu) ? value_missing(STATUS_ERROR) : record_get(gpu, F_POWER);
     keep_highest(&log->hottest, log->temperature);
     keep_highest(&log->hottest_memory, record_get(gpu, F_TEMP_MEMORY));
     keep_highest(&log->most_power, log->power);
