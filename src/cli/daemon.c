@@ -14,6 +14,7 @@
 
 static const double USUAL_INTERVAL = 10;
 static const double SHORTEST_INTERVAL = 0.1;
+static const double NAP = 0.002;
 static const unsigned MOST_DAYS = 10000;
 
 enum {
@@ -67,6 +68,7 @@ static bool parse(const struct invocation *invocation, struct recorder_options *
         (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &options->interval, error)))
         return false;
     monitor_request(&columns, &options->metrics);
+    options->machine.source.nap = NAP * smaller(options->interval, 1);
     return (options->interval >= SHORTEST_INTERVAL ||
             fail(error, EXIT_USAGE, "-d takes at least %g s", SHORTEST_INTERVAL)) &&
            parse_whole(&OPTIONS[KEEP], values[KEEP], 1, MOST_DAYS, &options->kept_days, error);

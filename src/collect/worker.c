@@ -16,6 +16,8 @@ static double time_allowed(const struct progress *progress, const struct source_
 
 static ssize_t receive(const struct watch *watch, const struct progress *progress, char *buffer)
 {
+    if (watch->options->nap)
+        clock_sleep_until(clock_steady() + watch->options->nap);
     double started = clock_steady();
     double allowed = time_allowed(progress, watch->options);
     if (watch->on_slow_call && allowed > SLOW_SECONDS) {

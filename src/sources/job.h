@@ -10,6 +10,7 @@ struct source_options {
     const char *root; /* goes before /sys, /proc and /dev; "" for this machine */
     double timeout;   /* for one call */
     double slow_timeout;
+    double nap; /* before each look at the feed. It delays a sample by as much, and spares most wake-ups */
 };
 
 enum job_kind {
