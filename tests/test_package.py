@@ -11,7 +11,11 @@ pytestmark = [pytest.mark.full, pytest.mark.skipif(BUILD.name == "sanitize", rea
 INSTALL = {
     "deb": ("dpkg --install --path-include='/usr/share/*' {}/*.deb", "/usr"),
     "rpm": ("rpm --install --nodeps --dbpath /var/lib/test-rpm {}/*.rpm", "/usr"),
-    "tarball": ("tar -xf {}/*.tar.gz -C /usr/local --strip-components=1 && systemd-sysusers anysmi.conf", "/usr/local"),
+    "tarball": (
+        "tar -xf {}/*.tar.gz -C /usr/local --strip-components=1 --no-same-owner --no-overwrite-dir;"
+        "systemd-sysusers anysmi.conf",
+        "/usr/local",
+    ),
 }
 UNITS = "anysmi-daemon.service anysmi-serve.service"
 
