@@ -90,15 +90,58 @@ def test_a_later_run_replaces_an_earlier_one(machine):
         assert compare(machine, *order) == (0, [("report", "a", [])])
 
 
+@pytest.mark.parametrize("other", [{"every": {"uuid": "GPU-2"}}, {"every": {"serial": "2"}}, {"brief": True}])
+def test_a_failure_is_not_replaced_by_a_namesake_or_a_brief_run(machine, other):
+    earlier = report("localhost", status="fail", time="2026-01-14T09:30:00.000Z")
+    assert compare(machine, earlier, report("localhost", **other)) == (2, [("verdict", "localhost", [])])
+
+
+def reducing(host, measured, every=None, **keys):
+    run = {"gpus": [0, 1, 3], "backend": "cuda", "method": "nccl", "size": 1 << 30, "busbw": {"measured": measured}}
+    return report(host, every=every, allreduce=[{**run, **keys}])
+
+
+@pytest.mark.parametrize(
+    ("other", "is_slow"),
+    [
+        (reducing("b", 310), True),
+        (reducing("b", 330), False),
+        (reducing("b", None), False),
+        (reducing("b", 20, method="ring"), False),
+        (reducing("b", 20, size=1 << 20), False),
+        (reducing("b", 20, gpus=[0, 1, 2]), False),
+        (reducing("b", 20, every={"name": "L4"}), False),
+    ],
+)
+def test_a_slow_allreduce_is_named_among_its_like(machine, other, is_slow):
+    expected = (1, [("allreduce", "b", [0, 1, 3])]) if is_slow else (0, [])
+    assert compare(machine, reducing("a", 400), other, reducing("c", 400)) == expected
+
+
+def test_a_host_that_is_short_of_a_gpu_is_named(machine):
+    counts = {"a": 8, "b": 7, "c": 8, "d": 16}
+    reports = [{**report(name), "host": {"name": name, "gpu_count": count}} for name, count in counts.items()]
+    assert compare(machine, *reports) == (1, [("count", "b", [])])
+
+
+@pytest.mark.full
+def test_reports_past_the_limit_together_are_each_a_row(machine):
+    files = save(machine, [report("a", notes=[{}] * 800_000)]) * 4
+    assert machine.run("fleet", "compare", *files).out.count("together are over the limit of 512 MiB") == 2
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [
         ("", "cut short"),
         ("<!DOCTYPE html>", "name the .json file"),
         ("[]", "not a report"),
+        (f"{json.dumps(report('b'))}\n{json.dumps(report('c', status='fail'))}", "a file of its own"),
+        (report("b", allreduce=[{}] * 17), "limit of 16 all-reduces"),
         (report("b", schema=2), "newer anysmi"),
         (report("b", {"index": 1e30}), "not numbered"),
     ],
+    ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_one_row_and_the_rest_are_compared(machine, content, words):
     result = machine.run("fleet", "compare", *save(machine, [report("a"), content]))
@@ -124,6 +167,10 @@ def test_it_reads_what_accept_writes(cuda):
     other["host"]["name"] = "other"
     other["gpus"][1]["vbios"] = "00.00"
     other["gpus"][1]["figures"]["compute"]["measured"] /= 1000
+    other["allreduce"][0]["busbw"]["measured"] /= 2
+    other["host"]["gpu_count"] -= 1
     _, findings = compare(cuda, real, other)
+    assert ("allreduce", "other", real["allreduce"][0]["gpus"]) in findings
+    assert ("count", "other", []) in findings
     assert ("vbios", "other", [1]) in findings
     assert any(each[:2] == ("slow", "other") and 1 in each[2] for each in findings)

@@ -7,7 +7,11 @@
 
 enum {
     MOST_REPORT_MIB = 16,
-    MOST_PARSED_BYTES = 256 << 20
+    MOST_PARSED_BYTES = 256 << 20,
+    MOST_KEPT_MIB = 512,
+    OBJECT_BYTES = 256,
+    VALUE_BYTES = 128,
+    MOST_ALLREDUCES = 16
 };
 
 void comparison_remark(struct comparison *comparison, const struct compared_report *report, const json_t *gpu,
@@ -36,7 +40,21 @@ static bool check_report(const json_t *document, struct error *error)
     for (size_t i = 0; i < json_array_size(gpus); i++)
         if (i == MAX_DEVICES || !is_gpu_index(number_in(json_array_get(gpus, i), "index")))
             return fail(error, EXIT_USAGE, "its GPUs are not numbered from 0 to at most %d", MAX_DEVICES - 1);
-    return true;
+    return json_array_size(json_object_get(document, "allreduce")) <= MOST_ALLREDUCES ||
+           fail(error, EXIT_USAGE, "it is over the limit of %d all-reduces", MOST_ALLREDUCES);
+}
+
+/* json_parse() stops after the first document, which would hide the other hosts of `cat *.json`. */
+static json_t *parse_only_document(const char *text, struct error *error)
+{
+    AUTO_FREE char *bracketed = text_format("[%s]", text);
+    json_t *all = json_parse(bracketed, MOST_PARSED_BYTES, &(struct error){0});
+    json_t *only = json_array_size(all) == 1 ? json_incref(json_array_get(all, 0)) : NULL;
+    json_decref(all);
+    AUTO_JSON json_t *first = only ? NULL : json_parse(text, MOST_PARSED_BYTES, error);
+    if (first)
+        fail(error, EXIT_USAGE, "more follows its first JSON document; give each report a file of its own");
+    return only;
 }
 
 static json_t *read_report(const char *path, struct error *error)
@@ -46,7 +64,7 @@ static json_t *read_report(const char *path, struct error *error)
         fail(error, EXIT_USAGE, "it is a page; name the .json file beside it");
         return NULL;
     }
-    AUTO_JSON json_t *document = text ? json_parse(text, MOST_PARSED_BYTES, error) : NULL;
+    AUTO_JSON json_t *document = text ? parse_only_document(text, error) : NULL;
     return document && check_report(document, error) ? json_incref(document) : NULL;
 }
 
@@ -61,14 +79,54 @@ static void condense(json_t *document)
     json_object_del(document, "traces");
 }
 
+/* About what it takes in memory. */
+static size_t footprint(json_t *value)
+{
+    size_t bytes = (json_is_object(value) ? OBJECT_BYTES : VALUE_BYTES) + json_string_length(value);
+    const char *key;
+    json_t *member;
+    json_object_foreach (value, key, member)
+        bytes += strlen(key) + footprint(member);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        bytes += footprint(json_array_get(value, i));
+    return bytes;
+}
+
+/* `kept` counts the bytes of all reports so far. */
+static json_t *read_condensed(const char *path, size_t *kept, struct error *error)
+{
+    const size_t most = (size_t)MOST_KEPT_MIB << 20;
+    AUTO_JSON json_t *document = *kept <= most ? read_report(path, error) : NULL;
+    if (document) {
+        condense(document);
+        *kept += footprint(document);
+    }
+    if (*kept <= most)
+        return json_incref(document);
+    fail(error, EXIT_USAGE, "the reports together are over the limit of %d MiB of memory", MOST_KEPT_MIB);
+    return NULL;
+}
+
+bool is_brief_run(const struct compared_report *report)
+{
+    return json_is_true(json_object_get(report->document, "brief"));
+}
+
+static bool is_same_gpu(const json_t *a, const json_t *b)
+{
+    return number_in(a, "index") == number_in(b, "index") && text_equal(text_in(a, "uuid"), text_in(b, "uuid")) &&
+           text_equal(text_in(a, "serial"), text_in(b, "serial"));
+}
+
+/* Machines that were installed from one image often have one name. */
 static bool is_same_test(const struct compared_report *a, const struct compared_report *b)
 {
-    if (!a->document || !b->document || !text_equal(a->host, b->host))
+    if (!a->document || !b->document || !text_equal(a->host, b->host) || is_brief_run(a) != is_brief_run(b))
         return false;
     const json_t *ours = json_object_get(a->document, "gpus");
     const json_t *theirs = json_object_get(b->document, "gpus");
     for (size_t i = 0; i < json_array_size(ours); i++)
-        if (number_in(json_array_get(ours, i), "index") != number_in(json_array_get(theirs, i), "index"))
+        if (!is_same_gpu(json_array_get(ours, i), json_array_get(theirs, i)))
             return false;
     return json_array_size(ours) == json_array_size(theirs);
 }
@@ -105,10 +163,11 @@ void comparison_read(struct comparison *comparison, char *const *paths)
     while (paths[comparison->report_count])
         comparison->report_count++;
     comparison->reports = allocate_zeroed(comparison->report_count + 1, sizeof *comparison->reports);
+    size_t kept = 0;
     FOR_EACH_REPORT (report, comparison) {
         struct error error = {0};
         report->path = *paths++;
-        report->document = read_report(report->path, &error);
+        report->document = read_condensed(report->path, &kept, &error);
         const char *host = text_in(json_object_get(report->document, "host"), "name");
         report->host = text_format("%.255s", *host ? host : report->path);
         if (!report->document) {
@@ -116,7 +175,6 @@ void comparison_read(struct comparison *comparison, char *const *paths)
                               text_format("%s%s%s", error.message, *error.remedy ? "; " : "", error.remedy));
             continue;
         }
-        condense(report->document);
         drop_earlier_run(comparison, report);
     }
     FOR_EACH_REPORT (report, comparison) {

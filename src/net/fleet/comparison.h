@@ -37,6 +37,8 @@ void comparison_find_outliers(struct comparison *comparison);
 enum level comparison_level(const struct comparison *comparison);
 void comparison_free(struct comparison *comparison);
 
+bool is_brief_run(const struct compared_report *report);
+
 /* Takes over the message. `gpu` is NULL for the whole report. GPUs of which the same is said share a remark. */
 void comparison_remark(struct comparison *comparison, const struct compared_report *report, const json_t *gpu,
                        const char *check, enum level level, char *message);
