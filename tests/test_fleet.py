@@ -2,10 +2,12 @@
 
 import json
 import socket
+import ssl
+import subprocess
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from fleet_hosts import GIB, Host, finding, gpu, pages
+from fleet_hosts import GIB, Host, finding, gpu, pages, scraped
 
 BUSY = gpu({"memory.used": 60 * GIB, "utilization.gpu": 97, "power.draw": 650}, compute_processes=1)
 NOT_LISTENING = socket.socket()
@@ -17,7 +19,7 @@ OWN_NETWORK = ("unshare", "--net", "--map-root-user")
 @pytest.fixture
 def host():
     hosts = []
-    yield lambda pages: hosts.append(Host(pages)) or hosts[-1]
+    yield lambda *arguments: hosts.append(Host(*arguments)) or hosts[-1]
     for each in hosts:
         each.close()
 
@@ -61,6 +63,10 @@ def test_the_table_has_every_gpu_and_totals(machine, host):
         (lambda: pages(gpu({"utilization.gpu": 3}, compute_processes=None)), False, None),
         (lambda: pages(gpu({"memory.used": None})), False, None),
         (lambda: pages(gpu({"mig.mode.current": True})), False, None),
+        (lambda: pages(gpu({"compute_mode": "Prohibited"})), False, None),
+        (lambda: pages(gpu({"compute_mode": "Exclusive_Process"})), True, None),
+        (lambda: pages(gpu(), status="fail"), False, "findings are missing"),
+        (lambda: pages(gpu(), status="critical"), False, "no verdict"),
         (lambda: pages(gpu(fault={"reason": "timed_out"})), False, "does not answer"),
         (lambda: pages(gpu(unread={"fan.speed": "lost"})), False, "does not answer"),
         (lambda: pages(gpu(), findings=[finding("gpu.ecc", "warn", 0)]), False, "gpu.ecc"),
@@ -77,6 +83,57 @@ def test_only_a_sound_fresh_and_idle_gpu_is_free(machine, host, made, is_free, r
     assert seen["gpus"][0]["free"] == is_free
     assert reason in seen["gpus"][0]["reason"] if reason else seen["gpus"][0]["status"] == "ok"
     assert seen["sick"] == bool(reason and not is_free)
+
+
+ECC = [({"gpu": "0", "check": "gpu.ecc", "level": "fail"}, 1)]
+
+
+@pytest.mark.parametrize(
+    ("metrics", "is_free", "reason"),
+    [
+        ({}, True, None),
+        ({"gpu_compute_prohibited": [({"gpu": "0"}, 1)]}, False, None),
+        ({"health_level": [({}, 4)], "health_findings": ECC}, False, "gpu.ecc"),
+        ({"health_level": [({}, 4)]}, False, "doctor's findings are missing"),
+        ({"health_level": []}, False, "doctor has given no verdict"),
+        ({"gpus": [({}, 2)]}, False, "Prometheus lacks anysmi_gpu_info for some of its GPUs"),
+        (
+            {"gpu_info": [({"gpu": "0", "uuid": uuid}, 1) for uuid in "ab"]},
+            False,
+            "several machines have this instance label",
+        ),
+    ],
+)
+def test_what_prometheus_lacks_or_mixes_up_is_not_taken_for_sound(machine, host, metrics, is_free, reason):
+    [seen] = fleet(machine, "--prometheus", host(scraped(**metrics)).name)["hosts"]
+    assert (seen["gpus"][0]["free"], seen["gpus"][0]["reason"], seen["sick"]) == (is_free, reason, bool(reason))
+
+
+def test_prometheus_is_asked_for_its_own_present_and_only_the_worst_findings(machine, host):
+    server = host(scraped(health_level=[({}, 4)], health_worst_finding=ECC))
+    assert fleet(machine, "--prometheus", server.name)["hosts"][0]["reason"] == "gpu.ecc"
+    assert not [path for path, _ in server.requests if "time=" in path or "anysmi_health_findings" in path]
+
+
+def test_text_from_prometheus_stays_text(machine, host):
+    labels = {"instance": "a\x1b[2J\n", "gpu": "0", "model": "b\x9b2J\r", "check": "c\x1b]0;\x07", "level": "fail"}
+    names = ("sample_timestamp_seconds", "gpu_info", "health_worst_finding")
+    server = host(scraped(**{name: [(labels, 1)] for name in names}))
+    for view, texts in ([], ["a?[2J?", "b?2J?", "c?]0;?"]), (["--sick"], ["a?[2J?", "c?]0;?"]):
+        out = machine.run("fleet", "--prometheus", server.name, *view).out
+        assert all(text in out for text in texts), out
+
+
+def test_a_host_without_gpus_is_sick(machine, host):
+    seen = fleet(machine, "--sick", "--hosts", host(pages(findings=[finding("driver.count", "unknown")])).name)
+    assert (seen["exit"], [each["reason"] for each in seen["hosts"]]) == (3, ["it shows no GPU"])
+
+
+def test_a_finding_follows_its_gpu_when_doctor_numbers_them_otherwise(machine, host):
+    gpus = [gpu({"pci.bus_id": f"0000:0{index}:00.0"}) for index in range(3)]
+    findings = [finding("gpu.ecc", "fail", 0, bus_id="0000:01:00.0"), finding("pcie.aer", "warn", 2, bus_id="a port")]
+    [seen] = fleet(machine, "--hosts", host(pages(*gpus, findings=findings)).name)["hosts"]
+    assert [each["reason"] for each in seen["gpus"]] == [None, "gpu.ecc", "pcie.aer"]
 
 
 def test_free_gpus_are_of_one_host_and_model_and_the_tightest_fit_is_first(machine, host):
@@ -136,6 +193,62 @@ def test_the_token_goes_to_the_named_hosts_alone(machine, host):
     assert sorted(sound.requests) == [("/health", "Bearer s3cret"), ("/snapshot", "Bearer s3cret")]
     assert elsewhere.requests == []
     assert "a redirect, which is not followed" in result.out
+
+
+def secure(folder, address):
+    """A server's TLS, with a certificate for this address in ADDRESS.pem."""
+    key, certificate = folder / f"{address}.key", folder / f"{address}.pem"
+    options = f"-x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:{address}".split()
+    subprocess.run(["openssl", "req", *options, "-keyout", key, "-out", certificate], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("option", ["--hosts", "--prometheus"])
+@pytest.mark.parametrize(
+    ("address", "trusted", "is_sent"),
+    [("127.0.0.1", "127.0.0.1.pem", True), ("127.0.0.1", "", False), ("127.0.0.2", "127.0.0.2.pem", False)],
+    ids=["trusted", "unknown", "another-name"],
+)
+def test_https_sends_the_token_only_past_a_good_certificate(machine, host, option, address, trusted, is_sent):
+    server = host({**pages(gpu()), **scraped()}, secure(machine.folder, address))
+    arguments = (option, f"https://{server.name}", "--token-file", "-")
+    result = machine.run("fleet", *arguments, stdin=b"s3cret\n", env={"SSL_CERT_FILE": trusted})
+    assert ("(1 free)" if is_sent else "SSL_CERT_FILE") in result.out + result.err
+    assert {token for _, token in server.requests} == ({"Bearer s3cret"} if is_sent else set())
+
+
+@pytest.mark.parametrize(
+    ("option", "content", "words"),
+    [
+        ("--token-file", b"\r\n", "is empty"),
+        ("--token-file", b'"s3cret"\r\n', "without quotes"),
+        ("--token-file", b"# made in May\ns3cret\n", "comments"),
+        ("--token-file", "s3cret\r\n".encode("utf-16"), "UTF-16"),
+        ("--token-file", b"s" * 16385, "limit of 16384 bytes"),
+        ("--host-file", b"#" * ((1 << 20) + 1), "limit of 1 MiB"),
+        ("--host-file", b"127.0.0.1:" + b"0" * 4096, "limit of 4096 bytes"),
+        ("--host-file", b"127.0.0.1:[1-4000]\n" * 50000, "line 26: the list is over the limit of 100000 names"),
+        ("--host-file", b"http://127.0.0.1/" + b"[1]" * 9, "limit of 8 ranges"),
+        ("--host-file", b"127.0.0.1 8\n", 'line 1: "8" is not HOST'),
+        ("--host-file", b"127.0.0.1 http://127.0.0.2/a=b\n", "is not HOST"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+@pytest.mark.full
+def test_a_file_that_cannot_be_used_is_refused_with_the_cause(machine, option, content, words):
+    (machine.folder / "file").write_bytes(content)
+    assert words in machine.refusal("fleet", "--hosts", "127.0.0.1", option, "file", status=3, under=OWN_NETWORK)
+
+
+def test_one_host_in_several_spellings_counts_once(machine, host):
+    one = host({**pages(gpu()), **{f"/Path{path}": page for path, page in pages(gpu()).items()}})
+    port = one.name.split(":")[1]
+    for hosts in f"localhost:{port},LOCALHOST:{port}", f"http://{one.name}/Path,HTTP://{one.name}/Path/":
+        totals = fleet(machine, "--hosts", hosts)["totals"]
+        assert (totals["hosts"], totals["free_gpus"]) == (1, 1)
 
 
 def test_a_host_file_as_windows_saves_it(machine, host):
@@ -205,5 +318,13 @@ def test_prometheus_gives_no_whole_result(machine, host, answer, words):
     assert all('{job="a\\"}&b"}' in parse_qs(urlsplit(path).query)["query"][0] for path, _ in server.requests)
 
 
-def test_help_fits_a_terminal(machine):
-    assert max(map(len, machine.out("fleet", "--help").splitlines())) <= 80
+def test_prometheus_has_too_many_hosts(machine, host):
+    server = host(scraped(gpus=[({"instance": str(number)}, 0) for number in range(65537)]))
+    assert "limit of 65536 hosts" in machine.refusal("fleet", "--prometheus", server.name, "--timeout", 35, status=3)
+
+
+@pytest.mark.parametrize("words", [[], ["compare"]])
+def test_help_fits_a_terminal(machine, words):
+    lines = machine.out("fleet", *words, "--help").splitlines()
+    assert len(lines) <= 24
+    assert max(map(len, lines)) <= 80

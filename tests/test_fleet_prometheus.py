@@ -96,5 +96,6 @@ def test_prometheus_and_the_hosts_agree(machine):
         def answering():
             return {host["name"]: host["answered"] for host in fleet("--prometheus", PROMETHEUS)["hosts"]}
 
+        assert answering() == {SOUND: True, SICK: True, CARDS: True, DOWN: False}
         servers[0].terminate()
-        assert wait_until(lambda: answering() == {SOUND: False, SICK: True, CARDS: True})
+        assert wait_until(lambda: answering() == {SOUND: False, SICK: True, CARDS: True, DOWN: False})

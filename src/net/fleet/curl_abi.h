@@ -24,12 +24,15 @@ enum curl_option {
     CURL_ERROR_BUFFER = 10010,
     CURL_USER_AGENT = 10018,
     CURL_HEADERS = 10023,
+    CURL_AUTHORITY_FILE = 10065,
+    CURL_AUTHORITY_FOLDER = 10097,
     CURL_PRIVATE = 10103,
     CURL_WRITE_FUNCTION = 20011
 };
 
 enum curl_info {
     CURL_INFO_PRIVATE = 0x100015,
+    CURL_INFO_AUTHORITY_FILE = 0x10003D, /* from 7.84 on */
     CURL_INFO_STATUS = 0x200002
 };
 
@@ -37,7 +40,8 @@ enum curl_code {
     CURL_OK = 0,
     CURL_NO_SUCH_HOST = 6,
     CURL_NO_CONNECTION = 7,
-    CURL_TIMED_OUT = 28
+    CURL_TIMED_OUT = 28,
+    CURL_NOT_TRUSTED = 60
 };
 
 struct curl_message {

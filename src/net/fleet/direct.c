@@ -45,6 +45,8 @@ static void read_gpu(struct fleet_host *host, const json_t *device)
     gpu->is_down = json_is_object(json_object_get(device, "fault")) || has_lost_reading(device) ||
                    !text_is_one_of(text_in(fields, FIELDS[F_STATE].name), STATE_ANSWERING "|" STATE_ASLEEP);
     gpu->is_split = json_is_true(json_object_get(fields, FIELDS[F_MIG].name));
+    gpu->is_prohibited = text_equal(text_in(fields, FIELDS[F_COMPUTE_MODE].name), "Prohibited");
+    snprintf(gpu->bus_id, sizeof gpu->bus_id, "%s", text_in(fields, FIELDS[F_BUS_ID].name));
     for (enum fleet_reading id = 0; id < FLEET_READING_COUNT; id++) {
         const struct fleet_reading_names *names = &FLEET_READINGS[id];
         gpu->readings[id] = names->field ? number_in(fields, FIELDS[names->field].name) : number_in(device, names->key);
@@ -74,6 +76,20 @@ static bool read_snapshot(struct fleet_host *host, const struct http_request *re
     return true;
 }
 
+/* Doctor numbers the GPUs anew at each run, so once one has dropped out its indexes are not the sample's. */
+static double index_of(const struct fleet_host *host, const json_t *finding)
+{
+    double index = number_in(finding, "index");
+    const char *address = text_in(finding, "bus_id");
+    const struct fleet_gpu *named = fleet_find_gpu(host, index);
+    if (isnan(index) || !*address || (named && text_equal(named->bus_id, address)))
+        return index;
+    FOR_EACH_GPU (gpu, host)
+        if (text_equal(gpu->bus_id, address))
+            return gpu->index;
+    return index;
+}
+
 static void read_health(struct fleet_host *host, const struct http_request *request)
 {
     struct error error;
@@ -81,9 +97,12 @@ static void read_health(struct fleet_host *host, const struct http_request *requ
     const json_t *findings = json_object_get(document, "findings");
     if (json_array_size(findings))
         host->health_time = time_of(document);
+    enum level verdict = level_named(text_in(document, "status"));
+    if (text_equal(LEVELS[verdict].key, text_in(document, "status")))
+        host->verdict = verdict;
     for (size_t i = 0; i < json_array_size(findings); i++) {
         const json_t *finding = json_array_get(findings, i);
-        fleet_note_finding(host, number_in(finding, "index"), level_named(text_in(finding, "level")),
+        fleet_note_finding(host, index_of(host, finding), level_named(text_in(finding, "level")),
                            text_in(finding, "check"));
     }
 }

@@ -18,7 +18,8 @@ struct fleet_host *fleet_add_host(struct fleet *fleet, const char *name, size_t 
 {
     fleet->hosts = reserve(fleet->hosts, &fleet->capacity, fleet->count + 1, sizeof *fleet->hosts);
     struct fleet_host *host = &fleet->hosts[fleet->count++];
-    *host = (struct fleet_host){allocated(strndup(name, length)), .sample_time = NAN, .health_time = NAN, .age = NAN};
+    *host = (struct fleet_host){allocated(strndup(name, length)), .sample_time = NAN, .health_time = NAN, .age = NAN,
+                                .verdict = LEVEL_COUNT};
     return host;
 }
 
@@ -66,4 +67,15 @@ void fleet_note_finding(struct fleet_host *host, double index, enum level level,
 {
     struct fleet_gpu *gpu = fleet_find_gpu(host, index);
     condition_worsen(gpu ? &gpu->condition : &host->condition, level, check);
+}
+
+bool fleet_lacks_findings(const struct fleet_host *host)
+{
+    enum level least = isnan(host->health_time) ? LEVEL_WARN : LEVEL_UNKNOWN; /* it is unknown until doctor has run */
+    if (host->verdict < least || host->verdict == LEVEL_COUNT)
+        return false;
+    FOR_EACH_GPU (gpu, host)
+        if (gpu->condition.level >= host->verdict)
+            return false;
+    return host->condition.level < host->verdict;
 }

@@ -33,9 +33,9 @@ struct condition {
 
 struct fleet_gpu {
     unsigned index;
-    char model[100], vendor[32], uuid[80];
+    char model[100], vendor[32], uuid[80], bus_id[24];
     double readings[FLEET_READING_COUNT]; /* NAN for one that was not read */
-    bool is_down, is_split, is_free;
+    bool is_down, is_split, is_prohibited, is_free;
     struct condition condition;
 };
 
@@ -44,6 +44,8 @@ struct fleet_host {
     bool has_answered, has_failed_source, is_stale, is_sick;
     double sample_time, health_time; /* since 1970, or NAN */
     double age;                      /* of the sample */
+    enum level verdict;              /* doctor's own, of the host with its GPUs; LEVEL_COUNT for none */
+    const char *flaw;                /* why its list of GPUs cannot be relied on, or NULL */
     struct condition condition;      /* as a whole; once it is judged, with its GPUs */
     struct fleet_gpu *gpus;
     size_t count, capacity;
@@ -71,6 +73,9 @@ void condition_worsen(struct condition *condition, enum level level, const char 
 
 /* A finding of doctor. One that is about none of the GPUs is about the host. */
 void fleet_note_finding(struct fleet_host *host, double index, enum level level, const char *check);
+
+/* Whether doctor's verdict is worse than every finding that was noted. */
+bool fleet_lacks_findings(const struct fleet_host *host);
 
 /* direct.c: `hosts` is a host list. */
 bool fleet_ask_hosts(struct fleet *fleet, json_t *hosts, struct http_options options, struct error *error);

@@ -1,12 +1,17 @@
 #include "net/fleet/host_list.h"
 
+#include <ctype.h>
+
 #include "base/document.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "net/fleet/http.h"
 
 enum {
     MOST_HOSTS = 4096,
+    MOST_NAMES = 100000, /* a scheduler's file has a host once for each of its cores */
     MOST_NAME_BYTES = 4096,
+    MOST_RANGES = 8,
     MOST_NUMBER = 999999999,
     MOST_PORT = 65535
 };
@@ -35,26 +40,31 @@ static bool is_address(const char *address, bool *has_port)
         *colon = '\0';
     }
     if (*host != '[' || !text_ends_with(host, "]"))
-        return *host && text_has_only(host, ".-_");
+        return host[strspn(host, "0123456789")] && text_has_only(host, ".-_"); /* 8 would be taken for 0.0.0.8 */
     host[strlen(host) - 1] = '\0';
     return text_has_only(host + 1, ":.");
 }
 
 static bool add_host(struct expansion *expansion, const char *name)
 {
-    bool is_url = text_starts_with(name, "http://") || text_starts_with(name, "https://");
-    const char *start = is_url ? strchr(name, '/') + 2 : name;
+    const char *start = name + http_scheme_length(name);
+    bool is_url = start > name;
     size_t length = is_url ? strcspn(start, "/") : strlen(start);
     AUTO_FREE char *address = text_format("%.*s", (int)length, start);
     bool has_port;
     if (!is_address(address, &has_port) || !text_has_only(start + length, "/.-_~%"))
         return fail(expansion->error, EXIT_USAGE, "\"%.100s\" is not HOST, HOST:PORT, [IPV6]:PORT or an HTTP URL",
                     name);
-    AUTO_FREE char *key = text_format("%.*s", (int)(is_url ? strlen(name) : host_name_length(name)), name);
+    AUTO_FREE char *key =
+        allocated(strndup(name, is_url ? strlen(name) - text_ends_with(name, "/") : host_name_length(name)));
+    for (char *letter = key; *letter && letter < key + (start - name) + length; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
     json_object_set_new(expansion->hosts, key,
-                        is_url ? json_stringn(name, strlen(name) - text_ends_with(name, "/"))
-                               : json_sprintf("http://%s%s", name, has_port ? "" : USUAL_PORT));
-    if (++expansion->made <= MOST_HOSTS && json_object_size(expansion->hosts) <= MOST_HOSTS)
+                        is_url ? json_string(key) : json_sprintf("http://%s%s", name, has_port ? "" : USUAL_PORT));
+    if (++expansion->made > MOST_NAMES)
+        return fail(expansion->error, EXIT_USAGE, "the list is over the limit of %d names, repeats included",
+                    MOST_NAMES);
+    if (json_object_size(expansion->hosts) <= MOST_HOSTS)
         return true;
     fail(expansion->error, EXIT_USAGE, "the list is over the limit of %d hosts", MOST_HOSTS);
     return advise(expansion->error, "use --prometheus");
@@ -69,11 +79,14 @@ static const char *find_range(const char *text)
     return bracket;
 }
 
-static bool expand(struct expansion *expansion, const char *pattern)
+static bool expand(struct expansion *expansion, const char *pattern, size_t depth)
 {
     const char *opening = find_range(pattern);
     if (!opening)
         return add_host(expansion, pattern);
+    if (depth == MOST_RANGES)
+        return fail(expansion->error, EXIT_USAGE, "\"%.100s\" is over the limit of %d ranges", expansion->pattern,
+                    MOST_RANGES);
     const char *closing = strchr(opening, ']');
     AUTO_FREE char *ranges = text_format("%.*s", closing ? (int)(closing - opening - 1) : 0, opening + 1);
     char *rest = ranges;
@@ -88,7 +101,7 @@ static bool expand(struct expansion *expansion, const char *pattern)
         for (unsigned number = first; number <= last; number++) {
             AUTO_FREE char *name =
                 text_format("%.*s%0*u%s", (int)(opening - pattern), pattern, (int)strlen(low), number, closing + 1);
-            if (!expand(expansion, name))
+            if (!expand(expansion, name, depth + 1))
                 return false;
         }
     }
@@ -103,8 +116,14 @@ static size_t word_length(const char *text)
     return length;
 }
 
-/* After a host, words such as MPI's slots=8 are passed over. */
-bool host_list_add(json_t *hosts, const char *list, struct error *error)
+/* As MPI's slots=8. */
+static bool is_setting(const char *word)
+{
+    AUTO_FREE char *name = allocated(strndup(word, strcspn(word, "=")));
+    return strchr(word, '=') && text_has_only(name, "-_") && !strchr(word, ';');
+}
+
+static bool add_list(struct expansion *expansion, const char *list)
 {
     bool has_host = false;
     while (*list) {
@@ -112,14 +131,21 @@ bool host_list_add(json_t *hosts, const char *list, struct error *error)
         AUTO_FREE char *word = allocated(strndup(list, length));
         list += length ? length : 1;
         if (length > MOST_NAME_BYTES)
-            return fail(error, EXIT_USAGE, "\"%.40s...\" is over the limit of %d bytes", word, MOST_NAME_BYTES);
-        if (!length || (has_host && strchr(word, '=')))
+            return fail(expansion->error, EXIT_USAGE, "\"%.40s...\" is over the limit of %d bytes", word,
+                        MOST_NAME_BYTES);
+        if (!length || (has_host && is_setting(word)))
             continue;
-        if (!expand(&(struct expansion){hosts, word, 0, error}, word))
+        expansion->pattern = word;
+        if (!expand(expansion, word, 0))
             return false;
         has_host = true;
     }
     return true;
+}
+
+bool host_list_add(json_t *hosts, const char *list, struct error *error)
+{
+    return add_list(&(struct expansion){hosts, .error = error}, list);
 }
 
 bool host_list_add_file(json_t *hosts, const char *path, struct error *error)
@@ -130,10 +156,11 @@ bool host_list_add_file(json_t *hosts, const char *path, struct error *error)
         fail(error, EXIT_USAGE, "cannot read %.100s: %s", path, cause.message);
         return advise(error, "%s", cause.remedy);
     }
+    struct expansion expansion = {hosts, .error = &cause};
     const char *line = text;
     for (size_t number = 1; *line; number++) {
         AUTO_FREE char *list = allocated(strndup(line, strcspn(line, "#\r\n")));
-        if (!host_list_add(hosts, without_byte_order_mark(list), &cause)) {
+        if (!add_list(&expansion, without_byte_order_mark(list))) {
             fail(error, EXIT_USAGE, "%.100s, line %zu: %s", path, number, cause.message);
             return advise(error, "%s", cause.remedy);
         }

@@ -17,6 +17,8 @@ enum {
     DESCRIPTORS_EACH = 3, /* while its name is looked up */
     SPARE_DESCRIPTORS = 16,
     PARSED_BYTES_PER_BYTE = 32,
+    MOST_PARSED_BYTES = 512 << 20,
+    MOST_TOKEN_BYTES = 16384,
     WAIT_MS = 200
 };
 
@@ -76,6 +78,17 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
     return added;
 }
 
+/* libcurl reads a file of certificates once for all transfers, but for each anew if it also has a folder of them. */
+static void choose_authorities(curl_transfer *handle)
+{
+    const char *file = getenv("SSL_CERT_FILE");
+    if (file && *file)
+        curl.curl_easy_setopt(handle, CURL_AUTHORITY_FILE, file);
+    else if (curl.curl_easy_getinfo(handle, CURL_INFO_AUTHORITY_FILE, &file) != CURL_OK || !file)
+        return;
+    curl.curl_easy_setopt(handle, CURL_AUTHORITY_FOLDER, NULL);
+}
+
 static void start(struct transfer *transfer)
 {
     const struct client *client = transfer->client;
@@ -91,6 +104,7 @@ static void start(struct transfer *transfer)
     curl.curl_easy_setopt(handle, CURL_WRITE_CONTEXT, transfer);
     curl.curl_easy_setopt(handle, CURL_PRIVATE, transfer);
     curl.curl_easy_setopt(handle, CURL_ERROR_BUFFER, transfer->complaint);
+    choose_authorities(handle);
     if (!client->options->uses_proxy)
         curl.curl_easy_setopt(handle, CURL_PROXY, "");
     if (curl.curl_multi_add_handle(client->pool, handle) != CURL_OK) {
@@ -110,6 +124,8 @@ static char *failure_of(const struct transfer *transfer, int code)
         return text_copy("it takes no connection");
     case CURL_TIMED_OUT:
         return text_format("no whole answer in %g s", transfer->client->options->timeout);
+    case CURL_NOT_TRUSTED:
+        return text_format("%.130s; SSL_CERT_FILE names the certificates to trust", transfer->complaint);
     default:
         return text_copy(*transfer->complaint ? transfer->complaint : curl.curl_easy_strerror(code));
     }
@@ -186,7 +202,8 @@ json_t *http_json(const struct http_request *request, long other_status, struct 
     else if (!request->body || request->body[strspn(request->body, " \t\r\n")] != '{')
         fail(error, EXIT_OTHER, "its answer is no JSON object");
     else
-        return json_parse(request->body, MIN(PARSED_BYTES_PER_BYTE * request->length + (1 << 20), 1 << 30), error);
+        return json_parse(request->body, MIN(PARSED_BYTES_PER_BYTE * request->length + (1 << 20), MOST_PARSED_BYTES),
+                          error);
     return NULL;
 }
 
@@ -206,15 +223,25 @@ char *http_escape(const char *text)
     return escaped;
 }
 
+/* No token has a quote or a #, and a server could only say that it is the wrong one. */
+static bool check_token(const char *token, struct error *error)
+{
+    if (!*token)
+        return fail(error, EXIT_USAGE, "the file is empty");
+    if (strlen(token) > MOST_TOKEN_BYTES)
+        return fail(error, EXIT_USAGE, "it is over the limit of %d bytes", MOST_TOKEN_BYTES);
+    return text_has_only(token, "!$%&()*+,-./:;<=>?@[\\]^_`{|}~") ||
+           fail(error, EXIT_USAGE, "it must be one word of ASCII, without quotes, comments or other lines");
+}
+
 char *http_read_token(const char *path, struct error *error)
 {
     struct error cause = {0};
     AUTO_FREE char *text = document_read(path, 1, &cause);
     const char *token = text ? text_trim(text) : "";
-    if (*token && text_has_only(token, "!\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"))
+    if (text && check_token(token, &cause))
         return text_copy(token);
-    fail(error, EXIT_USAGE, "cannot use the token in %.100s: %s", path,
-         text ? "it must be one word of ASCII" : cause.message);
+    fail(error, EXIT_USAGE, "cannot use the token in %.100s: %s", path, cause.message);
     advise(error, "%s", cause.remedy);
     return NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -27,6 +28,14 @@ bool http_get_all(struct http_request *requests, size_t count, const struct http
 json_t *http_json(const struct http_request *request, long other_status, struct error *error);
 
 void http_request_free(struct http_request *request);
+
+/* Of the "http://" or "https://", in any letter case, that the text starts with; otherwise 0. */
+static inline size_t http_scheme_length(const char *text)
+{
+    if (strncasecmp(text, "http://", strlen("http://")) == 0)
+        return strlen("http://");
+    return strncasecmp(text, "https://", strlen("https://")) == 0 ? strlen("https://") : 0;
+}
 
 /* For a value in a URL's query. */
 char *http_escape(const char *text);

@@ -1,5 +1,4 @@
-/* The fleet from the metrics that Prometheus has scraped: one instant query for each, all for the same moment. */
-#include "base/clock.h"
+/* The fleet from the metrics that Prometheus has scraped: one instant query for each. */
 #include "base/memory.h"
 #include "base/number.h"
 #include "format/json.h"
@@ -9,6 +8,7 @@
 
 enum {
     MOST_ANSWER_MIB = 64,
+    MOST_HOSTS = 65536,
     MOST_NAME_BYTES = 300
 };
 
@@ -45,6 +45,12 @@ static void take_health_time(const struct series *series)
     series->host->health_time = series->value;
 }
 
+static void take_verdict(const struct series *series)
+{
+    if (series->value >= LEVEL_OK && series->value <= LEVEL_FAIL)
+        series->host->verdict = (enum level)series->value;
+}
+
 static void take_failures(const struct series *series)
 {
     series->host->has_failed_source = series->value > 0;
@@ -52,9 +58,17 @@ static void take_failures(const struct series *series)
 
 static void take_identity(const struct series *series)
 {
+    if (series->gpu && !text_starts_with(text_in(series->labels, "uuid"), series->gpu->uuid))
+        series->host->flaw = "several machines have this instance label";
     if (series->host->has_answered && !series->gpu && is_gpu_index(series->index))
         fleet_add_gpu(series->host, (unsigned)series->index, text_in(series->labels, "model"),
                       text_in(series->labels, "vendor"), text_in(series->labels, "uuid"));
+}
+
+static void take_count(const struct series *series)
+{
+    if (series->value > (double)series->host->count)
+        series->host->flaw = "Prometheus lacks anysmi_gpu_info for some of its GPUs";
 }
 
 static void take_down(const struct series *series)
@@ -69,6 +83,12 @@ static void take_split(const struct series *series)
         series->gpu->is_split = true;
 }
 
+static void take_prohibited(const struct series *series)
+{
+    if (series->gpu)
+        series->gpu->is_prohibited = true;
+}
+
 static void take_finding(const struct series *series)
 {
     if (series->value > 0)
@@ -81,16 +101,40 @@ static const struct query QUERIES[] = {
     {"max by (instance)", NULL, take_target},
     {"max by (instance)", "anysmi_sample_timestamp_seconds", take_sample_time},
     {"max by (instance)", "anysmi_health_timestamp_seconds", take_health_time},
+    {"max by (instance)", "anysmi_health_level", take_verdict},
     {"max by (instance)", "anysmi_source_failures", take_failures},
     {"max by (instance, gpu, model, vendor, uuid)", "anysmi_gpu_info", take_identity},
+    {"max by (instance)", "anysmi_gpus", take_count},
     {"min by (instance, gpu)", "anysmi_gpu_up", take_down, " == 0"},
     {"max by (instance, gpu)", "anysmi_mig_mode_current", take_split, " > 0"},
-    {"max by (instance, gpu, check, level)", "anysmi_health_findings", take_finding},
+    {"max by (instance, gpu)", "anysmi_gpu_compute_prohibited", take_prohibited, " > 0"},
+    {"max by (instance, gpu, check, level)", "anysmi_health_worst_finding", take_finding},
 };
 
+/* Several series for each GPU take Prometheus as long as all the rest, so this is only for hosts without their worst.
+ */
+static const struct query ALL_FINDINGS = {"max by (instance, gpu, check, level)", "anysmi_health_findings",
+                                          take_finding};
+
 enum {
-    QUERY_COUNT = COUNT_OF(QUERIES) + FLEET_READING_COUNT
+    QUERY_COUNT = COUNT_OF(QUERIES) + FLEET_READING_COUNT,
+    ALL_FINDINGS_PLACE = QUERY_COUNT
 };
+
+struct inquiry {
+    struct fleet *fleet;
+    const char *server, *selector;
+    struct http_options options;
+    json_t *places; /* in the fleet, by instance */
+};
+
+/* NULL for a reading. */
+static const struct query *query_at(size_t place)
+{
+    if (place < COUNT_OF(QUERIES))
+        return &QUERIES[place];
+    return place == ALL_FINDINGS_PLACE ? &ALL_FINDINGS : NULL;
+}
 
 /* A JSON string is also one of PromQL. */
 static char *selector_of(const char *job)
@@ -102,17 +146,20 @@ static char *selector_of(const char *job)
     return text_format("{job=%s}", quoted);
 }
 
-/* A target that is down has no series but `up`, so without a job it is known by its job's name or by its past. */
+/* A target that is down has no series but `up`, so it is known by its job's name, its past, or its job's others. */
+static const char ANY_JOB[] =
+    "up{job=~\".*anysmi.*\"} or (up and on (job, instance) count_over_time(anysmi_gpus[1h])) or "
+    "(up and on (job) (2 * count by (job) (anysmi_gpus) > count by (job) (up == 1)))";
+
 static char *expression_of(size_t place, const char *selector)
 {
-    if (place >= COUNT_OF(QUERIES))
+    const struct query *query = query_at(place);
+    if (!query)
         return text_format("max by (instance, gpu) (%s%s)", FLEET_READINGS[place - COUNT_OF(QUERIES)].metric, selector);
-    const struct query *query = &QUERIES[place];
     if (query->metric || *selector)
         return text_format("%s (%s%s%s)", query->grouping, query->metric ? query->metric : "up", selector,
                            query->filter ? query->filter : "");
-    return text_format("%s (up{job=~\".*anysmi.*\"} or (up and on (job, instance) count_over_time(anysmi_gpus[1h])))",
-                       query->grouping);
+    return text_format("%s (%s)", query->grouping, ANY_JOB);
 }
 
 static struct fleet_host *host_of(struct fleet *fleet, json_t *places, const char *instance)
@@ -140,8 +187,8 @@ static void take_series(struct fleet *fleet, json_t *places, size_t place, const
     series.index = finite_number(text_in(series.labels, "gpu"));
     series.host = host_of(fleet, places, text_in(series.labels, "instance"));
     series.gpu = fleet_find_gpu(series.host, series.index);
-    if (place < COUNT_OF(QUERIES)) {
-        QUERIES[place].take(&series);
+    if (query_at(place)) {
+        query_at(place)->take(&series);
     } else if (series.gpu) {
         size_t reading = place - COUNT_OF(QUERIES);
         series.gpu->readings[reading] = series.value * FLEET_READINGS[reading].scale;
@@ -162,43 +209,53 @@ static bool take_answer(struct fleet *fleet, json_t *places, size_t place, const
         return fail(error, EXIT_OTHER, "it says: %.300s", warning ? warning : text_in(document, "error"));
     if (!text_equal(text_in(document, "status"), "success") || !json_is_array(rows))
         return fail(error, EXIT_OTHER, "its answer is JSON, but not the result of a query");
-    for (size_t i = 0; i < json_array_size(rows); i++)
+    for (size_t i = 0; i < json_array_size(rows); i++) {
         take_series(fleet, places, place, json_array_get(rows, i));
+        if (fleet->count > MOST_HOSTS)
+            return fail(error, EXIT_OTHER, "it is over the limit of %d hosts; see --job", MOST_HOSTS);
+    }
     return true;
 }
 
-static bool take_answers(struct fleet *fleet, const struct http_request *requests, struct error *error)
+/* The queries name no time: by a clock that is behind, they would get old samples that seem fresh. */
+static bool ask(const struct inquiry *inquiry, size_t first, size_t count, struct error *error)
 {
-    AUTO_JSON json_t *places = json_object();
+    struct http_request requests[QUERY_COUNT] = {0};
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *expression = expression_of(first + i, inquiry->selector);
+        AUTO_FREE char *escaped = http_escape(expression);
+        requests[i].url = text_format("%sapi/v1/query?query=%s", inquiry->server, escaped);
+    }
     struct error cause = {0};
-    for (size_t place = 0; place < QUERY_COUNT; place++)
-        if (!take_answer(fleet, places, place, &requests[place], &cause))
-            return fail(error, EXIT_OTHER, "cannot query Prometheus: %s", cause.message);
-    if (fleet->count)
-        return true;
-    fail(error, EXIT_NOT_FOUND, "Prometheus has no such target of `anysmi serve`");
-    return advise(error, "check its scrape_configs, --job, and this machine's clock");
+    bool is_read = http_get_all(requests, count, &inquiry->options, error);
+    for (size_t i = 0; is_read && i < count; i++)
+        if (!take_answer(inquiry->fleet, inquiry->places, first + i, &requests[i], &cause))
+            is_read = fail(error, EXIT_OTHER, "cannot query Prometheus: %s", cause.message);
+    FOR_EACH (request, requests)
+        http_request_free(request);
+    return is_read;
 }
 
 bool fleet_ask_prometheus(struct fleet *fleet, const char *url, const char *job, struct http_options options,
                           struct error *error)
 {
-    bool has_scheme = text_starts_with(url, "http://") || text_starts_with(url, "https://");
+    bool has_scheme = http_scheme_length(url) > 0;
     if (!*url || strpbrk(url, "?# ") || (!has_scheme && strstr(url, "://")))
         return fail(error, EXIT_USAGE, "--prometheus takes the server's own URL, such as http://prometheus:9090");
-    struct http_request requests[QUERY_COUNT] = {0};
+    AUTO_FREE char *server =
+        text_format("%s%s%s", has_scheme ? "" : "http://", url, text_ends_with(url, "/") ? "" : "/");
     AUTO_FREE char *selector = selector_of(job);
-    double now = clock_wall();
-    for (size_t place = 0; place < QUERY_COUNT; place++) {
-        AUTO_FREE char *expression = expression_of(place, selector);
-        AUTO_FREE char *escaped = http_escape(expression);
-        requests[place].url = text_format("%s%s%sapi/v1/query?time=%.3f&query=%s", has_scheme ? "" : "http://", url,
-                                          text_ends_with(url, "/") ? "" : "/", now, escaped);
-    }
+    AUTO_JSON json_t *places = json_object();
     options.most_mib = MOST_ANSWER_MIB;
     options.uses_proxy = true;
-    bool is_read = http_get_all(requests, QUERY_COUNT, &options, error) && take_answers(fleet, requests, error);
-    FOR_EACH (request, requests)
-        http_request_free(request);
-    return is_read;
+    const struct inquiry inquiry = {fleet, server, selector, options, places};
+    if (!ask(&inquiry, 0, QUERY_COUNT, error))
+        return false;
+    FOR_EACH_HOST (host, fleet)
+        if (fleet_lacks_findings(host))
+            return ask(&inquiry, ALL_FINDINGS_PLACE, 1, error);
+    if (fleet->count)
+        return true;
+    fail(error, EXIT_NOT_FOUND, "Prometheus has no such target of `anysmi serve`");
+    return advise(error, "check its scrape_configs, and --job");
 }

@@ -18,7 +18,7 @@ static bool is_idle(const struct fleet_gpu *gpu)
     const double *readings = gpu->readings;
     double used = readings[FLEET_MEMORY_USED];
     double total = readings[FLEET_MEMORY_TOTAL];
-    if (!(total > 0) || gpu->is_split)
+    if (!(total > 0) || gpu->is_split || gpu->is_prohibited)
         return false;
     if (isnan(readings[FLEET_PROCESSES]))
         return readings[FLEET_LOAD] == 0 && used <= larger(UNLISTED_IDLE_BYTES, UNLISTED_IDLE_SHARE * total);
@@ -35,11 +35,15 @@ static char *why_doubtful(const struct fleet_host *host, double now, double most
     if (host->is_stale)
         return text_format(host->age > 0 ? "stale: its sample is %.0f s old" : "stale: its clock is %.0f s ahead",
                            fabs(host->age));
-    if (isnan(host->health_time))
+    if (isnan(host->health_time) || host->verdict == LEVEL_COUNT)
         return text_copy("doctor has given no verdict");
     if (fabs(now - host->health_time) > HEALTH_AGE_FACTOR * most_age)
         return text_format("stale: doctor's verdict is %.0f s old", now - host->health_time);
-    return host->has_failed_source ? text_copy("a driver or a vendor's tool failed") : NULL;
+    if (host->has_failed_source)
+        return text_copy("a driver or a vendor's tool failed");
+    if (host->flaw)
+        return text_copy(host->flaw);
+    return host->count ? NULL : text_copy("it shows no GPU");
 }
 
 /* Doubt goes before a check that could not be made, and after a fault. */
@@ -56,6 +60,8 @@ static void judge_host(struct fleet_host *host, double now, double most_age)
     host->age = now - host->sample_time;
     host->is_stale = fabs(host->age) > most_age;
     AUTO_FREE char *doubt = host->has_answered ? why_doubtful(host, now, most_age) : NULL;
+    if (fleet_lacks_findings(host))
+        condition_worsen(&host->condition, host->verdict, "doctor's findings are missing");
     const struct condition shared = host->condition;
     FOR_EACH_GPU (gpu, host) {
         if (gpu->is_down && gpu->condition.level < LEVEL_WARN)
