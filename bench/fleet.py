@@ -20,6 +20,8 @@ TARGETS = [f"127.0.{1 + number // 250}.{1 + number % 250}:9477" for number in ra
 PROMETHEUS = "127.0.0.1:9090"
 SILENT = "127.0.0.1:9478"
 SETTLING_SECONDS = 120
+SITE_THAT_FAULTS_ALL = "limits: {gpu_temperature: 20}\nexpect: {model: other, vbios: other, power_limit: 100}\n"
+LEAST_FINDINGS_EACH = 4
 
 
 def start(stack: ExitStack, command: list[str], env: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
@@ -35,17 +37,25 @@ def start_and_wait(stack: ExitStack, command: list[str], env: dict[str, str]) ->
     return process
 
 
+def summary_of(document: dict[str, Any]) -> dict[str, Any]:
+    return {**document.get("totals", {}), "status": document.get("status")}
+
+
 def ask(command: list[str]) -> tuple[float, dict[str, Any]]:
     started = time.perf_counter()
     result = subprocess.run([*command, "--json"], env={}, capture_output=True)
-    return time.perf_counter() - started, json.loads(result.stdout or "{}").get("totals", {})
+    return time.perf_counter() - started, summary_of(json.loads(result.stdout or "{}"))
+
+
+def wait_for(command: list[str], key: str, value: object) -> None:
+    deadline = time.monotonic() + SETTLING_SECONDS
+    while ask(command)[1].get(key) != value:
+        assert time.monotonic() < deadline, f"{command} never gave {key}: {value}"
+        time.sleep(2)
 
 
 def seconds_for(command: list[str], gpus: int, silent: int) -> float:
-    deadline = time.monotonic() + SETTLING_SECONDS
-    while ask(command)[1].get("gpus") != gpus:
-        assert time.monotonic() < deadline, f"{command} never saw {gpus} GPUs"
-        time.sleep(2)
+    wait_for(command, "gpus", gpus)
     runs = [ask(command) for _ in range(RUNS)]
     assert all((totals["gpus"], totals["silent_hosts"]) == (gpus, silent) for _, totals in runs)
     return statistics.median(seconds for seconds, _ in runs)
@@ -66,6 +76,20 @@ def prometheus_command(scratch: Path) -> list[str]:
     return ["prometheus", *files, f"--web.listen-address={PROMETHEUS}"]
 
 
+def seconds_from_prometheus(inside: list[str], binary: str, folder: Path) -> float:
+    folder.mkdir()
+    with ExitStack() as stack:
+        start(stack, [*inside, *prometheus_command(folder)])
+        return seconds_for([*inside, binary, "fleet", "--prometheus", PROMETHEUS], 8 * len(TARGETS), 0)
+
+
+def fewest_findings(doctor: list[str], env: dict[str, str]) -> int:
+    """Of any GPU, counted as the series that Prometheus holds for them."""
+    findings = json.loads(subprocess.run([*doctor, "--json"], env=env, capture_output=True).stdout)["findings"]
+    series = {(each["index"], each["check"], each["level"]) for each in findings if each["level"] not in ("ok", "info")}
+    return min(sum(each[0] == index for each in series) for index in range(8))
+
+
 def figures(binary: str, shared: Path, scratch: Path, env: dict[str, str]) -> list[Figure]:
     scratch = scratch / "fleet"
     scratch.mkdir()
@@ -74,7 +98,7 @@ def figures(binary: str, shared: Path, scratch: Path, env: dict[str, str]) -> li
         holder = start_and_wait(stack, network, {"PATH": "/usr/sbin:/usr/bin"})
         inside = ["/usr/bin/nsenter", f"--target={holder.pid}", "--user", "--net", "--preserve-credentials"]
         server = under(binary, shared, scratch, "dell-8xh100")
-        start_and_wait(stack, [*inside, *server, "serve", "--listen", "0.0.0.0"], env)
+        usual = start_and_wait(stack, [*inside, *server, "serve", "--listen", "0.0.0.0"], env)
         silent = start_and_wait(stack, [*inside, binary, "serve", "--listen", SILENT], env)
         silent.send_signal(signal.SIGSTOP)
         stack.callback(silent.send_signal, signal.SIGCONT)
@@ -82,10 +106,21 @@ def figures(binary: str, shared: Path, scratch: Path, env: dict[str, str]) -> li
         fleet = [*inside, binary, "fleet"]
         direct = seconds_for([*fleet, "--hosts", f"127.0.1.[1-199],{SILENT}", "--timeout", str(TIMEOUT)], 199 * 8, 1)
         answering = seconds_for([*fleet, "--hosts", "127.0.1.[1-200]"], 200 * 8, 0)
-        start(stack, [*inside, *prometheus_command(scratch)])
-        scraped = seconds_for([*fleet, "--prometheus", PROMETHEUS], 8 * len(TARGETS), 0)
+        scraped = seconds_from_prometheus(inside, binary, scratch / "usual")
+
+        usual.terminate()
+        usual.wait()
+        site = scratch / "doctor.yaml"
+        site.write_text(SITE_THAT_FAULTS_ALL)
+        server = under(binary, shared, scratch, None)
+        findings = fewest_findings([*server, "doctor", "--site", str(site)], env)
+        assert findings >= LEAST_FINDINGS_EACH
+        start_and_wait(stack, [*inside, *server, "serve", "--listen", "0.0.0.0", "--site", str(site)], env)
+        wait_for([*fleet, "--hosts", TARGETS[0]], "status", "fail")
+        troubled = seconds_from_prometheus(inside, binary, scratch / "troubled")
     return [
         Figure("fleet of 200 hosts, s", f"median of {RUNS}", answering, 1),
         Figure("fleet of 200 hosts, one silent, s", f"with a timeout of {TIMEOUT} s", direct, 1 + TIMEOUT),
         Figure("fleet of 10,000 GPUs from Prometheus, s", f"median of {RUNS}", scraped, 2),
+        Figure("fleet of 10,000 sick GPUs from Prometheus, s", f"{findings} findings each", troubled, 2),
     ]
