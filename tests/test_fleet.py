@@ -328,3 +328,4 @@ def test_help_fits_a_terminal(machine, words):
     lines = machine.out("fleet", *words, "--help").splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
+    assert lines[-1].startswith("  anysmi fleet ")
