@@ -58,7 +58,7 @@ def comparable(document):
 @pytest.mark.full
 def test_prometheus_and_the_hosts_agree(machine):
     sound = made(Clinic, machine.folder / "sound").rules(
-        "* DeviceGetUtilizationRates = 7 0", busy(1), "2 DeviceGetMigMode = 1 1"
+        "* DeviceGetUtilizationRates = 7 0", busy(1), "2 DeviceGetMigMode = 1 1", "3 DeviceGetComputeMode = 2"
     )
     sick = made(Clinic, machine.folder / "sick").rules("3 DeviceGetTemperature* = !15")
     cards = made(Machine, machine.folder / "cards").without_nvidia()
@@ -87,7 +87,7 @@ def test_prometheus_and_the_hosts_agree(machine):
             assert scraped == direct
 
         hosts = {host["name"]: host for host in fleet("--prometheus", PROMETHEUS, "--job", JOB)["hosts"]}
-        assert [gpu["index"] for gpu in hosts[SOUND]["gpus"] if not gpu["free"]] == [1, 2], hosts[SOUND]["gpus"]
+        assert [gpu["index"] for gpu in hosts[SOUND]["gpus"] if not gpu["free"]] == [1, 2, 3]
         assert all(value is not None for key, value in hosts[SOUND]["gpus"][0].items() if key != "reason")
         assert (hosts[SICK]["gpus"][3]["status"], hosts[SICK]["gpus"][3]["free"]) == ("fail", False)
         assert len({gpu["vendor"] for gpu in hosts[CARDS]["gpus"]}) == 2

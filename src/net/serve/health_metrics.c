@@ -12,8 +12,33 @@ static size_t count_alike(const struct finding *model, const struct finding *fir
     return count;
 }
 
+/* Of the same level, the first by name counts as the worse. */
+static bool is_worst(const struct finding *finding, const struct findings *findings)
+{
+    for (const struct finding *other = findings->items; other < findings->items + findings->count; other++) {
+        int order = other->level == finding->level ? strcmp(finding->check, other->check)
+                                                   : (int)other->level - (int)finding->level;
+        if (other->device == finding->device && (order ? order > 0 : other < finding))
+            return false;
+    }
+    return true;
+}
+
+static void write_worst_findings(FILE *out, const struct findings *findings)
+{
+    struct family family = {out, "anysmi_health_worst_finding",
+                            "1 for the worst finding of each GPU, and of the host."};
+    for (size_t i = 0; i < findings->count; i++) {
+        const struct finding *finding = &findings->items[i];
+        if (finding->level > LEVEL_INFO && is_worst(finding, findings))
+            family_add(&family, finding->device,
+                       LABELS({"check", finding->check}, {"level", LEVELS[finding->level].key}), 1);
+    }
+}
+
 static void write_findings(FILE *out, const struct findings *findings)
 {
+    write_worst_findings(out, findings);
     struct family family = {out, "anysmi_health_findings", "How many of doctor's findings have this check and level."};
     for (size_t i = 0; i < findings->count; i++) {
         const struct finding *finding = &findings->items[i];

@@ -6,7 +6,7 @@
 void request_state_metrics(struct request *request)
 {
     request_add_list(request, FIELD_LIST(H_TIME, H_NAME, H_KERNEL, W_MESSAGE, F_UUID, F_BUS_ID, F_VENDOR, F_NAME,
-                                         F_DRIVER_VERSION, F_VBIOS, F_STATE, F_XIDS, P_TYPE));
+                                         F_DRIVER_VERSION, F_VBIOS, F_STATE, F_XIDS, F_COMPUTE_MODE, P_TYPE));
 }
 
 struct value count_compute_processes(const struct device *device)
@@ -68,6 +68,13 @@ static struct value is_up(const struct sample *sample, const struct device *devi
     return value_number(!is_down(device));
 }
 
+static struct value is_prohibited(const struct sample *sample, const struct device *device)
+{
+    (void)sample;
+    struct value mode = record_get(&device->record, F_COMPUTE_MODE);
+    return mode.status == STATUS_OK ? value_number(text_equal(mode.text, "Prohibited")) : mode;
+}
+
 static struct value compute_processes(const struct sample *sample, const struct device *device)
 {
     (void)sample;
@@ -94,6 +101,7 @@ static const struct {
      "1 if the GPU answers or is asleep; 0 if it is lost, hung, in need of a reset or without a driver.", is_up},
     {"anysmi_gpu_compute_processes", "How many compute processes are on the GPU.", compute_processes},
     {"anysmi_gpu_xid_errors_total", "Xid errors since the exporter started.", xid_count},
+    {"anysmi_gpu_compute_prohibited", "1 if its compute mode is Prohibited.", is_prohibited},
     {"anysmi_gpu_last_xid", "The number of the latest Xid error.", last_xid},
 };
 
