@@ -219,6 +219,11 @@ def test_a_run_that_is_killed_before_its_timeout_still_leaves_a_note(machine):
             assert_gpu_0_is_left_alone(machine, child)
 
 
+def test_the_note_of_a_slow_call_is_withdrawn_once_it_has_answered(machine):
+    assert machine.rules("0 DeviceGetTemperature = ~900 60").out(*TEMPERATURES) == "60\n61\n"
+    assert [note.read_text() for note in machine.folder.glob("anysmi-stuck-*")] == [""]
+
+
 def run_while_gpu_0_drops_out(machine, call, *arguments):
     """GPU 0 hangs, and the next child finds GPUs 1 and 2 at the indexes 0 and 1."""
     machine.rules("- DeviceGetCount_v2 = 3", f"0 {call} = !hang")

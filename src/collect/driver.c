@@ -30,9 +30,10 @@ static struct subject subject_of_call(const struct driver *driver, const struct 
 /* Callers with a shorter timeout than ours kill this process first, and then no one could note the child. */
 static void note_slow_child(const struct progress *progress, void *context)
 {
-    const struct driver *driver = context;
+    struct driver *driver = context;
     struct stuck child = stuck_child(subject_of_call(driver, progress), driver->child.pid, getpid());
     stuck_note(&child);
+    driver->is_noted_as_slow = true;
 }
 
 /* If the job could not run at all, it finishes with a fault. */
@@ -53,6 +54,9 @@ static void run_job(struct driver *driver, struct job *job, struct outcome *outc
             bus_id_parse(record_text(&driver->machine->devices[device->index]->record, F_BUS_ID), &device->address);
     send(driver->child.socket, job, sizeof *job, MSG_NOSIGNAL); /* a dead child shows as a crash below */
     worker_await(&(struct watch){&driver->child, driver->options, note_slow_child, driver}, driver->machine, outcome);
+    if (driver->is_noted_as_slow && outcome->ending == WORK_FINISHED)
+        stuck_withdraw(driver->child.pid);
+    driver->is_noted_as_slow = false;
 }
 
 /* The fault of the call that hung or crashed, which is the driver's own if it named no GPU. */

@@ -21,6 +21,7 @@ struct driver {
     enum driver_id id;
     unsigned device_count; /* at the start */
     struct child child;
+    bool is_noted_as_slow; /* in the present job */
     bool last_setting_hung;
     bool is_left_asleep; /* it is never started, and its devices are from the PCI bus */
 };

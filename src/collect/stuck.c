@@ -80,18 +80,32 @@ static void write_note(int file, const struct stuck *child)
             child->watcher);
 }
 
+/* A run that finds another tidying the file leaves it at that: nothing may make it wait. */
+static void drop_notes_of(int file, pid_t pid)
+{
+    if (flock(file, LOCK_EX | LOCK_NB) != 0)
+        return;
+    struct stuck others[MOST_STUCK];
+    size_t count = read_notes(file, others);
+    if (ftruncate(file, 0) != 0)
+        return;
+    for (size_t i = 0; i < count; i++)
+        if (others[i].pid != pid)
+            write_note(file, &others[i]);
+}
+
 void stuck_note(const struct stuck *child)
 {
     AUTO_CLOSE int file = open_notes(O_RDWR | O_CREAT | O_APPEND);
     if (file < 0)
         return;
-    /* A run that finds another tidying the file only adds its line: nothing may make it wait. */
-    if (flock(file, LOCK_EX | LOCK_NB) == 0) {
-        struct stuck others[MOST_STUCK];
-        size_t count = read_notes(file, others);
-        for (size_t i = ftruncate(file, 0) == 0 ? 0 : count; i < count; i++)
-            if (others[i].pid != child->pid)
-                write_note(file, &others[i]);
-    }
+    drop_notes_of(file, child->pid);
     write_note(file, child);
+}
+
+void stuck_withdraw(pid_t pid)
+{
+    AUTO_CLOSE int file = open_notes(O_RDWR | O_APPEND);
+    if (file >= 0)
+        drop_notes_of(file, pid);
 }

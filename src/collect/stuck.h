@@ -36,6 +36,7 @@ bool stuck_is_abandoned(const struct stuck *child);
 
 /* Replaces any earlier note of the same child. */
 void stuck_note(const struct stuck *child);
+void stuck_withdraw(pid_t pid);
 
 /* Fills in the noted children that are alive, up to MOST_STUCK, and returns how many. */
 size_t stuck_load(struct stuck *children);
