@@ -219,6 +219,15 @@ def test_the_second_sampler_ends_when_the_gpu_answers(machine, terminal):
     wait_until(lambda: (len(readers), sum(map(is_running, readers))) == (2, 1))
 
 
+def test_the_second_sampler_does_not_take_one_gpu_for_another(machine, terminal):
+    """GPU 0 hangs, and a new child finds GPU 2 at index 1."""
+    machine.rules("- DeviceGetCount_v2 = 3", "0 DeviceGetTemperature = 50 | 50 | !hang")
+    terminal.start("--timeout", 600, "-i", "0,1").shows("50C")
+    machine.rules("1 DeviceGetHandleByIndex_v2 = @2", "2 DeviceGetTemperature = 77")
+    wait_until(lambda: any(call.device == 2 and not is_running(call.pid) for call in machine.calls()))
+    assert "77C" not in terminal.shows("STALE: no answer")
+
+
 def test_all_is_stale_when_the_second_sampler_hangs_too(machine, terminal):
     machine.rules("0 DeviceGetTemperature = 50 | !hang", "1 DeviceGetTemperature = 50 | 51 | 52 | !hang")
     screen = terminal.start("--timeout", 600).shows("52C", "STALE: no answer")

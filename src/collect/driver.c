@@ -6,7 +6,8 @@
 #include "collect/worker.h"
 
 enum {
-    MOST_HANGS = 3 /* in one reading; each may leave a process behind */
+    MOST_HANGS = 3,   /* in one reading; each may leave a process behind */
+    DRIVER_SHIFT = 24 /* in the number of a GPU's subject */
 };
 
 /* An index means the same GPU only while the driver lists as many. */
@@ -14,7 +15,21 @@ static struct subject subject_at(const struct driver *driver, int index)
 {
     if (index == NO_DEVICE)
         return (struct subject){SUBJECT_DRIVER, driver->id};
-    return (struct subject){SUBJECT_GPU, driver->id << 24 | (driver->device_count * MAX_DEVICES + (unsigned)index)};
+    return (struct subject){SUBJECT_GPU,
+                            driver->id << DRIVER_SHIFT | (driver->device_count * MAX_DEVICES + (unsigned)index)};
+}
+
+bool driver_find_slow_gpu(enum driver_id id, pid_t watcher, unsigned *index)
+{
+    struct stuck children[MOST_STUCK];
+    for (size_t i = stuck_load(children); i-- > 0;) {
+        if (children[i].watcher == watcher) {
+            struct subject subject = children[i].subject;
+            *index = subject.number % MAX_DEVICES;
+            return subject.kind == SUBJECT_GPU && subject.number >> DRIVER_SHIFT == id;
+        }
+    }
+    return false;
 }
 
 static struct subject subject_of_pairs(const struct driver *driver)

@@ -36,3 +36,6 @@ void driver_read(struct driver *driver, const struct snapshot *chosen, const str
 struct fault driver_apply(struct driver *driver, const struct device *device, struct setting setting);
 
 void driver_stop(struct driver *driver);
+
+/* Whether the collector in another process is held up by one of this driver's GPUs. The index is the driver's own. */
+bool driver_find_slow_gpu(enum driver_id id, pid_t watcher, unsigned *index);

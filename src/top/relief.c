@@ -2,32 +2,18 @@
 
 #include "base/text.h"
 #include "collect/driver.h"
-#include "collect/stuck.h"
 
-/* The collector notes each slow call. A GPU's subject starts with the driver's id, and ends with the GPU's index. */
-static bool find_suspect(pid_t sampler, unsigned *index)
-{
-    struct stuck children[MOST_STUCK];
-    for (size_t i = stuck_load(children); i-- > 0;) {
-        struct subject subject = children[i].subject;
-        *index = subject.number % MAX_DEVICES;
-        if (children[i].watcher == sampler)
-            return subject.kind == SUBJECT_GPU && subject.number >> 24 == DRIVER_NVIDIA;
-    }
-    return false;
-}
-
-void relief_follow(struct relief *relief, const struct sampler *main, const struct collector_options *machine,
+void relief_follow(struct relief *relief, const struct sampler *first, const struct collector_options *machine,
                    const struct request *request)
 {
-    if (relief->tried_for == main->taken + 1)
+    if (relief->tried_for == first->taken + 1)
         return;
     relief_stop(relief);
-    if (!sampler_is_late(main) || !find_suspect(main->child.pid, &relief->suspect))
+    if (!sampler_is_late(first) || !driver_find_slow_gpu(DRIVER_NVIDIA, first->child.pid, &relief->suspect))
         return;
-    relief->tried_for = main->taken + 1;
+    relief->tried_for = first->taken + 1;
     char ids[MAX_DEVICES * sizeof "255,"] = "";
-    FOR_EACH_DEVICE (device, &main->latest)
+    FOR_EACH_DEVICE (device, &first->latest)
         if (device->index != relief->suspect && !device_is_faulty(device) && !device_is_only_on_bus(device))
             text_append(ids, sizeof ids, ",", "%u", device->index);
     struct collector_options others = *machine;
@@ -36,10 +22,21 @@ void relief_follow(struct relief *relief, const struct sampler *main, const stru
         sampler_stop(&relief->sampler);
 }
 
+/* A driver that has dropped the GPU that hangs gives a new child the others under new indexes. */
+static bool is_numbered_alike(const struct snapshot *shown, const struct snapshot *newer)
+{
+    FOR_EACH_DEVICE (a, shown)
+        FOR_EACH_DEVICE (b, newer)
+            if (a->index == b->index && record_has(&a->record, F_BUS_ID) && record_has(&b->record, F_BUS_ID) &&
+                !text_equal(record_text(&a->record, F_BUS_ID), record_text(&b->record, F_BUS_ID)))
+                return false;
+    return true;
+}
+
 bool relief_receive(struct relief *relief, struct snapshot *shown)
 {
     struct sampler *sampler = &relief->sampler;
-    if (!sampler_receive(sampler, &(struct error){0})) {
+    if (!sampler_receive(sampler, &(struct error){0}) || !is_numbered_alike(shown, &sampler->latest)) {
         relief_stop(relief);
         return false;
     }

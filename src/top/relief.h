@@ -9,8 +9,8 @@ struct relief {
     unsigned suspect;        /* the index of the GPU that it leaves alone */
 };
 
-/* Starts it if the main sampler is late because of one GPU, and stops it once that has answered. */
-void relief_follow(struct relief *relief, const struct sampler *main, const struct collector_options *machine,
+/* Starts it if the first sampler is late because of one GPU, and stops it once that has answered. */
+void relief_follow(struct relief *relief, const struct sampler *first, const struct collector_options *machine,
                    const struct request *request);
 
 /* Takes what is waiting on its socket. Returns true if that has renewed the other GPUs in `shown`. */
