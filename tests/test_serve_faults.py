@@ -91,6 +91,17 @@ def test_a_gpu_that_the_driver_drops_is_listed_once(clinic, is_on_bus):
         wait_until(lambda: len(failures(exporter)) == 1)
 
 
+def test_a_guests_card_does_not_stand_in_for_one_that_has_left_the_bus(clinic):
+    clinic.rules("- DeviceGetCount_v2 = 7").bind("7b:00.0", "vfio-pci")
+    with serving(clinic, *OFTEN, *RARE_DOCTOR) as exporter:
+        exporter.ready()
+        clinic.remove(f"{DEVICES}/0000:6b:00.0")
+        reload_driver(exporter, clinic, "- DeviceGetCount_v2 = 6")
+        exporter.wait_for("anysmi_gpu_up", [1] * 6 + [0, 0])
+        assert exporter.metrics().values("anysmi_gpu_info", gpu="7", bus_id="0000:6b:00.0") == [1]
+        wait_until(lambda: "GPUs: 7, where serve has seen 8" in failures(exporter))
+
+
 def test_a_renewal_keeps_the_xids_of_healthy_gpus(machine):
     """Each reader has one Xid at its first look, and another at its second."""
     xids = "0 EventSetWait_v2 = 0L 8L 48L -1 -1 | !10 | 0L 8L 63L -1 -1 | !10"

@@ -36,11 +36,12 @@ struct bulletin bulletin_of_overdue_diagnosis(const struct assignment *assignmen
 /* A card that has left the bus as well is in no driver's list, and only the server knows that it was there. */
 static void check_roll(const struct assignment *assignment, const struct snapshot *machine, struct findings *findings)
 {
-    size_t seen = roll_count_listed(assignment->roll);
-    if (machine->count >= seen || count_failed_sources(machine))
+    size_t absent = roll_count_absent(assignment->roll, machine);
+    if (!absent || count_failed_sources(machine))
         return;
-    struct finding *finding = findings_add(findings, NULL, "driver.count", LEVEL_FAIL,
-                                           "GPUs: %zu, where serve has seen %zu", machine->count, seen);
+    struct finding *finding =
+        findings_add(findings, NULL, "driver.count", LEVEL_FAIL, "GPUs: %zu, where serve has seen %zu", machine->count,
+                     machine->count + absent);
     finding->remedy = "power-cycle the machine; if a GPU was removed on purpose, restart serve";
     apply_silence(assignment->options->site, finding);
 }

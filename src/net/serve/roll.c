@@ -8,7 +8,15 @@
 #include "base/text.h"
 
 /* A card is known again by the first of these that fits; the name is only for show. */
-const enum field_id ROLL_FIELDS[ROLL_FIELD_COUNT + 1] = {F_UUID, F_BUS_ID, F_VENDOR, F_NAME};
+enum {
+    BY_UUID,
+    BY_ADDRESS,
+    BY_VENDOR,
+    NAME
+};
+
+const enum field_id ROLL_FIELDS[ROLL_FIELD_COUNT + 1] = {
+    [BY_UUID] = F_UUID, [BY_ADDRESS] = F_BUS_ID, [BY_VENDOR] = F_VENDOR, [NAME] = F_NAME};
 
 struct roll *roll_new(void)
 {
@@ -21,12 +29,13 @@ void roll_free(struct roll *roll)
     munmap(roll, sizeof *roll);
 }
 
-/* Moves the first seat that has the device's text out of those that are left. */
+/* Moves the first seat that fits out of those that are left. The vendor is too little if both have an address. */
 static void claim(struct seat *seat, const struct device *device, size_t field, struct seat *left, size_t count)
 {
     const char *text = record_text(&device->record, ROLL_FIELDS[field]);
     for (struct seat *each = left; each < left + count && *text && !seat->was_listed; each++) {
-        if (each->was_listed && text_equal(each->texts[field], text)) {
+        bool is_elsewhere = field == BY_VENDOR && *each->texts[BY_ADDRESS] && record_has(&device->record, F_BUS_ID);
+        if (each->was_listed && !is_elsewhere && text_equal(each->texts[field], text)) {
             *seat = *each;
             each->was_listed = false;
         }
@@ -53,7 +62,7 @@ void roll_call(struct roll *roll, const struct snapshot *machine)
     AUTO_FREE struct seat *left = allocate_zeroed(roll->count + 1, sizeof *left);
     AUTO_FREE struct seat *seats = allocate_zeroed(machine->count + roll->count + 1, sizeof *seats);
     memcpy(left, roll->seats, roll->count * sizeof *left);
-    for (size_t field = 0; ROLL_FIELDS[field] != F_NAME; field++)
+    for (size_t field = BY_UUID; field <= BY_VENDOR; field++)
         for (size_t i = 0; i < machine->count; i++)
             claim(&seats[i], machine->devices[i], field, left, roll->count);
 
@@ -80,10 +89,10 @@ void roll_add_absent(const struct roll *roll, struct snapshot *machine, struct f
     }
 }
 
-size_t roll_count_listed(const struct roll *roll)
+size_t roll_count_absent(const struct roll *roll, const struct snapshot *machine)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < roll->count; i++)
-        count += roll->seats[i].was_listed;
-    return count;
+    AUTO_FREE struct roll *copy = allocate_zeroed(1, sizeof *copy);
+    *copy = *roll;
+    roll_call(copy, machine);
+    return copy->count - machine->count;
 }

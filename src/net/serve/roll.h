@@ -37,4 +37,5 @@ void roll_call(struct roll *roll, const struct snapshot *machine);
 /* Gives the machine a device with this fault for each seat beyond its own. */
 void roll_add_absent(const struct roll *roll, struct snapshot *machine, struct fault fault);
 
-size_t roll_count_listed(const struct roll *roll);
+/* How many of its GPUs another reading of the machine lacks. */
+size_t roll_count_absent(const struct roll *roll, const struct snapshot *machine);
