@@ -92,6 +92,19 @@ static struct copy_report ask_worker(struct bandwidth *bandwidth, const struct c
     return lost;
 }
 
+static double share_of_floor(const struct figure *figure)
+{
+    return figure->rate / (figure->floor ? figure->floor : 1);
+}
+
+static void note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow, double rate)
+{
+    struct figure figure = bandwidth_figure(bandwidth, test, flow, rate);
+    struct figure *worst = &link_between(bandwidth, flow.gpu, flow.other)->worst;
+    if (!worst->rate || share_of_floor(&figure) < share_of_floor(worst))
+        *worst = figure;
+}
+
 static bool measure(struct bandwidth *bandwidth, const struct copy_job *job, double figures[2])
 {
     struct copy_report report = ask_worker(bandwidth, job);
@@ -113,12 +126,12 @@ static bool measure(struct bandwidth *bandwidth, const struct copy_job *job, dou
         struct flow flow = job->flows.items[i];
         link_between(bandwidth, flow.gpu, flow.other)->was_used = true;
         if (job->test.mover != MOVER_CHASE && !flow.is_background && !is_total(&job->test))
-            bandwidth_note_rate(bandwidth, &job->test, flow, report.figures[i]);
+            note_rate(bandwidth, &job->test, flow, report.figures[i]);
     }
     if (job->test.mover == MOVER_CHASE)
         link_between(bandwidth, job->flows.items->gpu, job->flows.items->other)->latency = report.figures[0];
     if (is_total(&job->test))
-        bandwidth_note_rate(bandwidth, &job->test, report.slowest, report.figures[0]);
+        note_rate(bandwidth, &job->test, report.slowest, report.figures[0]);
     for (int i = 0; i < 2; i++)
         figures[i] = job->test.mover == MOVER_CHASE ? report.figures[i] * 1e9 : report.figures[i] / 1e9;
     return true;

@@ -55,6 +55,4 @@ struct link_log *link_between(const struct bandwidth *bandwidth, int gpu, int ot
 struct figure bandwidth_figure(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow,
                                double rate);
 struct figure bandwidth_local_figure(const struct bandwidth *bandwidth, int place);
-void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow,
-                         double rate);
 void bandwidth_judge(const struct bandwidth *bandwidth, struct findings *findings);

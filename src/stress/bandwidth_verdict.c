@@ -27,11 +27,6 @@ static double nvlink_of(const struct bandwidth *bandwidth, int gpu, int other)
                : 0;
 }
 
-static double standing(const struct figure *figure)
-{
-    return figure->rate / (figure->floor ? figure->floor : 1);
-}
-
 struct figure bandwidth_figure(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow,
                                double rate)
 {
@@ -49,18 +44,11 @@ struct figure bandwidth_figure(const struct bandwidth *bandwidth, const struct c
     return figure;
 }
 
-void bandwidth_note_rate(const struct bandwidth *bandwidth, const struct copy_test *test, struct flow flow, double rate)
-{
-    struct figure figure = bandwidth_figure(bandwidth, test, flow, rate);
-    struct figure *worst = &link_between(bandwidth, flow.gpu, flow.other)->worst;
-    if (!worst->rate || standing(&figure) < standing(worst))
-        *worst = figure;
-}
-
 struct judging {
     const struct bandwidth *bandwidth;
     struct findings *findings;
     int gpu, other;
+    const struct compute_device *compute; /* of `gpu` */
     const struct link_log *link;
     const char *far_end; /* in words */
 };
@@ -127,7 +115,7 @@ struct figure bandwidth_local_figure(const struct bandwidth *bandwidth, int plac
 static void judge_latency(const struct judging *judging)
 {
     double latency = judging->link->latency;
-    if (!latency || judging->bandwidth->order.subjects->items[judging->gpu].compute->is_processor)
+    if (!latency || judging->compute->is_processor)
         return;
     struct finding *finding = SAY(judging, "latency", LEVEL_OK, "a read from %s takes %.0f ns; the most is %.0f",
                                   judging->far_end, latency * 1e9, LONGEST_LATENCY * 1e9);
@@ -141,8 +129,7 @@ static void judge_speed(const struct judging *judging)
 {
     bool is_local = judging->gpu == judging->other;
     struct figure figure = is_local ? bandwidth_local_figure(judging->bandwidth, judging->gpu) : judging->link->worst;
-    if (!figure.rate || judging->bandwidth->order.subjects->items[judging->gpu].compute->is_processor ||
-        (is_local && !figure.capacity))
+    if (!figure.rate || judging->compute->is_processor || (is_local && !figure.capacity))
         return;
     if (!figure.capacity) {
         SAY(judging, "speed", LEVEL_UNKNOWN, "what its link with %s should carry is not known", judging->far_end);
@@ -152,8 +139,7 @@ static void judge_speed(const struct judging *judging)
         judging, "speed", LEVEL_OK, "%.2f GB/s with %s in %s is %.0f%% of %s %.1f; the least for that test is %.0f%%",
         figure.rate / 1e9, judging->far_end, figure.test.name, 100 * figure.rate / figure.capacity, figure.measure,
         figure.capacity / 1e9, 100 * figure.floor / figure.capacity);
-    if (figure.rate > figure.capacity && judging->other == HOST &&
-        judging->bandwidth->order.subjects->items[judging->gpu].compute->backend == BACKEND_OPENCL) {
+    if (figure.rate > figure.capacity && judging->other == HOST && judging->compute->backend == BACKEND_OPENCL) {
         finding->level = LEVEL_UNKNOWN;
         finding->remedy = "the copies cannot have crossed the link: this OpenCL may keep host buffers on the card";
     }
@@ -193,7 +179,9 @@ void bandwidth_judge(const struct bandwidth *bandwidth, struct findings *finding
             AUTO_FREE char *far_end = other == HOST || other == gpu
                                           ? text_copy(other == HOST ? "the host" : "itself")
                                           : text_format("GPU %u", subjects->items[other].device->index);
-            struct judging judging = {bandwidth, findings, gpu, other, link_between(bandwidth, gpu, other), far_end};
+            struct judging judging = {
+                bandwidth, findings, gpu, other, subjects->items[gpu].compute, link_between(bandwidth, gpu, other),
+                far_end};
             has_any_run |= judging.link->was_used;
             judge_data(&judging);
             judge_speed(&judging);

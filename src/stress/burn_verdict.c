@@ -7,6 +7,7 @@
 #include "stress/burn.h"
 
 #define SEE_LOG "look for Xid or other driver errors in the kernel log"
+#define CHECK_COOLING "check its fans, airflow and heat sink"
 #define REPLACE "run it again; if this repeats, take the GPU out of service and have it replaced"
 
 static const double TERA = 1e12;
@@ -176,7 +177,7 @@ static void judge_temperature(const struct judging *judging)
     if (is_too_hot(log))
         SAY(judging, LEVEL_FAIL, "it reached %.0f C, over the limit of %.0f%s", log->hottest.number,
             log->temperature_limit, judging->burner->ending == BURN_TOO_HOT ? ", and the load was taken off it" : "")
-            ->remedy = "check its fans, airflow and heat sink";
+            ->remedy = CHECK_COOLING;
     else if (log->hottest.status == STATUS_OK && log->missed_readings <= log->readings / 2)
         SAY(judging, LEVEL_OK, "it reached %.0f C, within the limit of %.0f", log->hottest.number,
             log->temperature_limit);
@@ -185,14 +186,14 @@ static void judge_temperature(const struct judging *judging)
     if (log->memory_temperature_limit > 0 && log->hottest_memory.number >= log->memory_temperature_limit)
         SAY(judging, LEVEL_WARN, "its memory reached %.0f C, and that limit is %.0f", log->hottest_memory.number,
             log->memory_temperature_limit)
-            ->remedy = "check its fans, airflow and heat sink";
+            ->remedy = CHECK_COOLING;
 }
 
 static void judge_slowdown(const struct judging *judging)
 {
     const struct watch_log *log = &judging->burner->log;
     if (log->was_slowed_for_heat)
-        SAY(judging, LEVEL_WARN, "its clocks were lowered for heat")->remedy = "check its fans, airflow and heat sink";
+        SAY(judging, LEVEL_WARN, "its clocks were lowered for heat")->remedy = CHECK_COOLING;
     else if (log->was_slowed_by_hardware)
         SAY(judging, LEVEL_WARN, "the hardware cut its clocks")->remedy =
             "check the power supplies and its power cables";

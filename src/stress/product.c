@@ -121,8 +121,10 @@ static void multiply(struct products *products, struct task task)
         launch.kernel = KERNEL_MULTIPLY_FAST;
         launch.groups = shape_tiles(products->round.shape, compute->precision);
     }
-    (products->engine == ENGINE_LIBRARY ? compute->backend->multiply_with_library : compute->backend->launch)(compute,
-                                                                                                              &launch);
+    if (products->engine == ENGINE_LIBRARY)
+        compute->backend->multiply_with_library(compute, &launch);
+    else
+        compute->backend->launch(compute, &launch);
 }
 
 void products_queue(struct products *products, unsigned count)

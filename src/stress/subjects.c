@@ -8,6 +8,7 @@
 #include "model/selection.h"
 #include "model/vendor.h"
 #include "sources/host/host.h"
+#include "stress/hidden.h"
 
 struct search {
     struct subjects *subjects;
@@ -87,60 +88,6 @@ static bool needs_opencl(const struct search *search)
     return search->options->allows_processors || !search->subjects->found.count;
 }
 
-/* The first of the vendor's visibility variables that is set, or NULL. */
-static const char *visibility_variable(const struct record *gpu)
-{
-    for (const struct vendor *vendor = VENDORS; vendor->name; vendor++)
-        FOR_EACH (variable, vendor->visibility)
-            if (is_made_by(gpu, vendor->name) && *variable && getenv(*variable))
-                return *variable;
-    return NULL;
-}
-
-static bool is_in_list(const char *list, const char *id)
-{
-    AUTO_FREE char *copy = text_copy(list);
-    char *rest = copy;
-    for (const char *entry; (entry = text_next(&rest, ","));)
-        if (text_equal(entry, id))
-            return true;
-    return false;
-}
-
-static bool is_hidden_by_backend(const char *vendor)
-{
-    return text_is_one_of(vendor, VENDOR_NVIDIA "|" VENDOR_AMD "|" VENDOR_INTEL);
-}
-
-/* Where the back end does not obey the variable itself, it goes by the tool's ids. */
-static bool is_hidden(const struct device *device, const struct compute_device *compute)
-{
-    const char *variable = visibility_variable(&device->record);
-    const char *of_container = getenv("NVIDIA_VISIBLE_DEVICES");
-    if (text_equal(record_text(&device->record, F_STATE), STATE_PASSED_THROUGH))
-        return true;
-    if (device_is_only_on_bus(device))
-        return variable ||
-               (is_made_by(&device->record, VENDOR_NVIDIA) && of_container && !text_equal(of_container, "all"));
-    if (is_hidden_by_backend(record_text(&device->record, F_VENDOR)))
-        return variable && !compute;
-    return variable && !is_in_list(getenv(variable), record_text(&device->record, F_ID));
-}
-
-/* Each of a vendor's variables chooses among what the one before it left. */
-static size_t count_named(const struct vendor *vendor)
-{
-    size_t fewest = SIZE_MAX;
-    FOR_EACH (variable, vendor->visibility) {
-        const char *list = *variable ? getenv(*variable) : NULL;
-        size_t named = list && *list && *list != '-';
-        for (const char *comma = list; comma && (comma = strchr(comma, ',')); comma++)
-            named += comma[1] != '\0';
-        fewest = list && named < fewest ? named : fewest;
-    }
-    return fewest == SIZE_MAX ? 0 : fewest;
-}
-
 /* A GPU that the variable names, and that its back end has dropped, would otherwise pass for a hidden one. */
 static void check_all_named_are_found(const struct search *search, const struct vendor *vendor)
 {
@@ -150,9 +97,9 @@ static void check_all_named_are_found(const struct search *search, const struct 
         known += is_made_by(&device->record, vendor->name);
         found += is_made_by(&device->record, vendor->name) && search->of_device[device->index];
     }
-    if (known && found < count_named(vendor))
+    if (known && found < count_named_gpus(vendor))
         findings_add(search->findings, NULL, search->check, LEVEL_UNKNOWN,
-                     "this job is given %zu of %s's GPUs, and only %zu can be loaded", count_named(vendor),
+                     "this job is given %zu of %s's GPUs, and only %zu can be loaded", count_named_gpus(vendor),
                      vendor->name, found)
             ->remedy = "correct the visibility variable, or look with plain `anysmi` for a GPU that is lost";
 }
@@ -199,7 +146,7 @@ static void admit(struct search *search, const struct device *device)
     const struct compute_device *compute = search->of_device[device->index];
     bool is_lost = device_is_faulty(device) ? device->fault.status != STATUS_NO_PERMISSION
                                             : record_failure(&device->record) == STATUS_LOST;
-    if (is_hidden(device, compute)) {
+    if (is_hidden_from_job(device, compute != NULL)) {
         if (search->options->machine.ids)
             findings_add(search->findings, device, search->check, LEVEL_UNKNOWN,
                          "not tested: it is hidden from this job, or passed to a guest");
@@ -232,8 +179,8 @@ static bool read_machine(struct search *search, struct error *error)
         return error->code != EXIT_USAGE;
     }
     subjects_read(subjects, FIELD_LIST(F_NAME, F_UUID, F_BUS_ID, F_SERIAL, F_STATE, F_MIG, USAGE_FIELDS));
-    search->subjects->all = *collector_snapshot(subjects->collector);
-    FOR_EACH_ROW (warning, record_list(&search->subjects->all.host, KIND_WARNING))
+    subjects->all = *collector_snapshot(subjects->collector);
+    FOR_EACH_ROW (warning, record_list(&subjects->all.host, KIND_WARNING))
         if (record_number(warning, W_EXIT_CODE))
             findings_add(search->findings, NULL, search->check, LEVEL_UNKNOWN, "%s: %s", record_text(warning, W_SOURCE),
                          record_text(warning, W_MESSAGE));
@@ -257,7 +204,7 @@ bool subjects_open(struct subjects *subjects, const struct subject_options *opti
         if (id == BACKEND_CUDA || needs_opencl(search))
             compute_list(id, options->machine.source.slow_timeout, &subjects->found, &subjects->troubles[id]);
     match_devices(search);
-    if (!selection_apply(ids, &search->subjects->all, chosen, error))
+    if (!selection_apply(ids, &subjects->all, chosen, error))
         return false;
 
     for (const struct vendor *vendor = VENDORS; vendor->name; vendor++)
