@@ -96,7 +96,7 @@ struct lane {
     uint64_t turn;
 };
 
-struct span {
+struct location {
     buffer memory;
     size_t offset;
 };
@@ -104,7 +104,8 @@ struct span {
 struct copy_backend {
     /* Queues a copy, like a launch, from a device of the same back end. Without peer access it goes through the host.
      */
-    void (*fetch)(struct compute *compute, struct span to, struct compute *owner, struct span from, size_t size);
+    void (*fetch)(struct compute *compute, struct location to, struct compute *owner, struct location from,
+                  size_t size);
 
     buffer (*allocate_host)(struct compute *compute, size_t size); /* pinned; running out is no failure */
     void (*release_host)(struct compute *compute, buffer memory);

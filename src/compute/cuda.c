@@ -215,6 +215,18 @@ static void multiply_with_blas(struct compute *compute, const struct launch *lau
         fail(&compute->error, EXIT_OTHER, "cublasGemmEx failed with status %d", code);
 }
 
-const struct backend CUDA_BACKEND = {"CUDA",       list,        open_device,       allocate,      release,
-                                     write_buffer, read_buffer, start_timer,       launch_kernel, finish,
-                                     &CUDA_COPIES, open_blas,   multiply_with_blas};
+const struct backend CUDA_BACKEND = {
+    .name = "CUDA",
+    .list = list,
+    .open = open_device,
+    .allocate = allocate,
+    .release = release,
+    .write = write_buffer,
+    .read = read_buffer,
+    .start_timer = start_timer,
+    .launch = launch_kernel,
+    .finish = finish,
+    .copies = &CUDA_COPIES,
+    .open_library = open_blas,
+    .multiply_with_library = multiply_with_blas,
+};

@@ -44,7 +44,7 @@ static void leave_peer(struct compute *compute, const struct compute *peer)
         cuda_check(&compute->error, "cuCtxDisablePeerAccess", code);
 }
 
-static void fetch(struct compute *compute, struct span to, struct compute *owner, struct span from, size_t size)
+static void fetch(struct compute *compute, struct location to, struct compute *owner, struct location from, size_t size)
 {
     (void)CUDA_ON(compute, cuMemcpyPeerAsync, to.memory + to.offset, ((struct cuda *)compute->own)->context,
                   from.memory + from.offset, ((struct cuda *)owner->own)->context, size, NULL);
@@ -102,5 +102,13 @@ static double finish(struct compute *compute, const struct lane *lane)
     return milliseconds / 1e3;
 }
 
-const struct copy_backend CUDA_COPIES = {fetch,      allocate_host, release_host, reach_peer,
-                                         leave_peer, queue,         start,        finish};
+const struct copy_backend CUDA_COPIES = {
+    .fetch = fetch,
+    .allocate_host = allocate_host,
+    .release_host = release_host,
+    .reach_peer = reach_peer,
+    .leave_peer = leave_peer,
+    .queue = queue,
+    .start = start,
+    .finish = finish,
+};

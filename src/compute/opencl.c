@@ -248,7 +248,7 @@ static double finish_copies(struct compute *compute, const struct lane *lane)
     return OPENCL(error, clReleaseCommandQueue, lane->queue) ? seconds : 0;
 }
 
-static void fetch(struct compute *compute, struct span to, struct compute *owner, struct span from, size_t size)
+static void fetch(struct compute *compute, struct location to, struct compute *owner, struct location from, size_t size)
 {
     static char *staging;
     static size_t capacity;
@@ -259,8 +259,24 @@ static void fetch(struct compute *compute, struct span to, struct compute *owner
                   to.offset, size, staging, 0, NULL, NULL));
 }
 
-static const struct copy_backend COPIES = {fetch, allocate_host, release, .queue = queue_copies,
-                                           .finish = finish_copies};
+static const struct copy_backend COPIES = {
+    .fetch = fetch,
+    .allocate_host = allocate_host,
+    .release_host = release,
+    .queue = queue_copies,
+    .finish = finish_copies,
+};
 
-const struct backend OPENCL_BACKEND = {"OpenCL",    list,        open_device,   allocate, release, write_buffer,
-                                       read_buffer, start_timer, launch_kernel, finish,   &COPIES};
+const struct backend OPENCL_BACKEND = {
+    .name = "OpenCL",
+    .list = list,
+    .open = open_device,
+    .allocate = allocate,
+    .release = release,
+    .write = write_buffer,
+    .read = read_buffer,
+    .start_timer = start_timer,
+    .launch = launch_kernel,
+    .finish = finish,
+    .copies = &COPIES,
+};

@@ -23,10 +23,11 @@ static void take_step(struct ring *ring, struct task task, const buffer *from, c
     task.side = step + 2 == ring->count;
     if (!task.count)
         return;
-    struct span target =
-        is_gathering ? (struct span){ring->arrivals[rank]} : (struct span){to[rank], task.first * size};
+    struct location target =
+        is_gathering ? (struct location){ring->arrivals[rank]} : (struct location){to[rank], task.first * size};
     compute->backend->copies->fetch(compute, target, &ring->computes[before],
-                                    (struct span){(step ? to : from)[before], task.first * size}, task.count * size);
+                                    (struct location){(step ? to : from)[before], task.first * size},
+                                    task.count * size);
     if (is_gathering)
         compute_launch(compute,
                        (struct launch){KERNEL_REDUCE_TERMS, 0, to[rank], from[rank], ring->arrivals[rank], task});
@@ -36,7 +37,7 @@ void ring_reduce(struct ring *ring, const struct task *task, const buffer *from,
 {
     struct compute *first = ring->computes;
     if (ring->count == 1 && *from != *to && task->count)
-        first->backend->copies->fetch(first, (struct span){*to}, first, (struct span){*from},
+        first->backend->copies->fetch(first, (struct location){*to}, first, (struct location){*from},
                                       task->count * element_size(task->element));
     for (size_t step = 0; step < 2 * (ring->count - 1); step++) {
         for (size_t rank = 0; rank < ring->count; rank++)
