@@ -4,13 +4,14 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "base/text.h"
 #include "grant/cgroup.h"
+#include "grant/denial.h"
 #include "sources/adapter/catalog.h"
 
 enum {
@@ -19,42 +20,6 @@ enum {
 };
 
 static const int PASSED_ON[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH};
-
-static bool is_needed(const struct inventory *inventory, const struct dev_node *other)
-{
-    FOR_EACH_CHOSEN (stock, inventory)
-        FOR_EACH_DEV_NODE (node, &stock->nodes)
-            if (node->number == other->number)
-                return true;
-    return false;
-}
-
-/* Whole families are taken, since a GPU that is lost or that its tool has dropped no longer says which node is its. */
-static bool find_denied(const struct inventory *inventory, struct dev_nodes *denied, struct error *error)
-{
-    AUTO_NODES struct dev_nodes all = {0};
-    FOR_EACH_STOCK (stock, inventory) {
-        const struct dev_node *own = main_node(&stock->nodes);
-        if (!device_is_faulty(stock->device) && (!own || (own->exists && !own->number)))
-            return fail(error, EXIT_NOT_FOUND, "the job cannot be confined, since GPU %u has no known device node",
-                        stock->device->index);
-        if (own && !own->exists && !*stock->barrier)
-            return fail(error, EXIT_NOT_FOUND, "the job cannot be confined, since %s is missing and could come back",
-                        own->path);
-        if (!stock->is_chosen)
-            dev_nodes_add_by_address(&all, inventory->root, record_text(stock->gpu, F_BUS_ID));
-        FOR_EACH_DEV_NODE (node, &stock->nodes) {
-            if (node->role != NODE_SHARED)
-                dev_nodes_add(&all, inventory->root, node->path, node->role);
-            if (node->role != NODE_SHARED && !text_starts_with(node->path, "/dev/infiniband/"))
-                dev_nodes_add_family(&all, inventory->root, node->path);
-        }
-    }
-    FOR_EACH_DEV_NODE (node, &all)
-        if (node->number && !is_needed(inventory, node))
-            dev_nodes_add(denied, inventory->root, node->path, node->role);
-    return true;
-}
 
 bool launch_prepare(struct job_launch *launch, const struct inventory *inventory, struct error *error)
 {
@@ -69,18 +34,6 @@ void launch_free(struct job_launch *launch)
 {
     variables_free(&launch->variables);
     dev_nodes_free(&launch->denied);
-}
-
-/* A rule from above can be too wide to take a node out of. */
-static bool check_denied(const struct job_launch *launch, struct error *error)
-{
-    FOR_EACH_DEV_NODE (node, &launch->denied) {
-        AUTO_FREE char *path = machine_path(launch->root, node->path);
-        if (access(path, R_OK) == 0 || access(path, W_OK) == 0)
-            return fail(error, EXIT_NO_PERMISSION, "the caller's cgroup keeps %s open, so the job cannot be confined",
-                        node->path);
-    }
-    return true;
 }
 
 static bool check_own(const char *root, const struct inventory *inventory, struct error *error)
@@ -111,7 +64,7 @@ static int start_job(const struct job_launch *launch, const struct pick *pick, c
                      pid_t parent)
 {
     struct error error = {0};
-    if ((cgroup->folder && (!cgroup_enter(cgroup, &error) || !check_denied(launch, &error))) ||
+    if ((cgroup->folder && (!cgroup_enter(cgroup, &error) || !check_denied(launch->root, &launch->denied, &error))) ||
         (launch->user && (!become(launch->user, &error) || !check_own(launch->root, &pick->inventory, &error))))
         return launch->report(&error);
     if (!bind_to(&launch->cpus, &launch->memory_nodes, &error))

@@ -1,5 +1,4 @@
 /* Whether a GPU is the caller's to use, sound, and free. */
-#include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "format/alerts.h"
@@ -35,11 +34,9 @@ static char *why_unfit(const struct stock *stock, const struct wish *wish)
         return text_copy("its compute mode is Prohibited");
     if (wish->least_free && !record_has(gpu, F_MEMORY_FREE))
         return text_copy("its free memory is not known");
-    if (record_has(gpu, F_MEMORY_TOTAL) &&
-        record_number(gpu, F_MEMORY_TOTAL) - record_number(gpu, F_MEMORY_RESERVED) < wish->least_free)
-        return text_format(
-            "it has only %.0f MiB for jobs",
-            floor((record_number(gpu, F_MEMORY_TOTAL) - record_number(gpu, F_MEMORY_RESERVED)) / 0x1p20));
+    double for_jobs = record_number(gpu, F_MEMORY_TOTAL) - record_number(gpu, F_MEMORY_RESERVED);
+    if (record_has(gpu, F_MEMORY_TOTAL) && for_jobs < wish->least_free)
+        return text_format("it has only %.0f MiB for jobs", floor(for_jobs / 0x1p20));
     if (wish->will_start && missing_node(&stock->nodes))
         return text_format("%s is missing", missing_node(&stock->nodes)->path);
     return NULL;
