@@ -4,14 +4,6 @@
 #include "base/text.h"
 #include "collect/bus.h"
 
-static bool is_claimed(const struct snapshot *machine, const char *address)
-{
-    FOR_EACH_DEVICE (device, machine)
-        if (text_equal(record_text(&device->record, F_BUS_ID), address))
-            return true;
-    return false;
-}
-
 static bool has_nameless_fault(const struct snapshot *snapshot)
 {
     FOR_EACH_DEVICE (device, snapshot)
@@ -33,8 +25,7 @@ void find_addresses_of_faulty(struct driver *nvidia, const struct snapshot *amon
 
     size_t unclaimed = 0;
     for (size_t i = 0; i < bus->count; i++)
-        if (text_equal(bus->items[i].vendor->name, VENDOR_NVIDIA) &&
-            !is_claimed(nvidia->machine, bus->items[i].address.text) &&
+        if (text_equal(bus->items[i].vendor->name, VENDOR_NVIDIA) && !lists_card(nvidia->machine, &bus->items[i]) &&
             (!*bus->items[i].driver || text_equal(bus->items[i].driver, "nvidia")))
             bus->items[unclaimed++] = bus->items[i];
     size_t nameless = 0;

@@ -22,7 +22,7 @@ static bool is_at(const struct device *device, const struct pci_gpu *card)
     return text_equal(record_text(&device->record, F_BUS_ID), card->address.text);
 }
 
-static bool is_listed(const struct snapshot *listed, const struct pci_gpu *card)
+bool lists_card(const struct snapshot *listed, const struct pci_gpu *card)
 {
     FOR_EACH_DEVICE (device, listed)
         if (is_at(device, card))
@@ -37,7 +37,7 @@ static size_t count_stand_ins(const struct pci_gpus *bus, const struct snapshot 
     size_t without_address = 0;
     size_t off_bus = 0;
     for (const struct pci_gpu *card = bus->items; card < bus->items + bus->count; card++)
-        bound += card->vendor == vendor && *card->driver && !is_passed_through(card) && !is_listed(listed, card);
+        bound += card->vendor == vendor && *card->driver && !is_passed_through(card) && !lists_card(listed, card);
     FOR_EACH_DEVICE (device, listed) {
         bool is_on_bus = false;
         for (size_t i = 0; i < bus->count; i++)
@@ -69,13 +69,13 @@ void find_unlisted_cards(const char *root, const struct pci_gpus *bus, const str
                          struct snapshot *unlisted)
 {
     for (const struct pci_gpu *card = bus->items; card < bus->items + bus->count; card++) {
-        if (is_listed(listed, card))
+        if (lists_card(listed, card))
             continue;
         /* Stand-ins go first to the cards that have a driver, and never to those in a guest. */
         size_t ahead = 0;
         size_t earlier_equals = 0;
         for (const struct pci_gpu *other = bus->items; other < bus->items + bus->count; other++) {
-            bool competes = other->vendor == card->vendor && !is_listed(listed, other) && !is_passed_through(other);
+            bool competes = other->vendor == card->vendor && !lists_card(listed, other) && !is_passed_through(other);
             ahead += competes && *other->driver && !*card->driver;
             earlier_equals += competes && !*other->driver == !*card->driver && other < card;
         }

@@ -12,6 +12,7 @@ void find_unlisted_cards(const char *root, const struct pci_gpus *bus, const str
 
 size_t count_on_bus(const struct pci_gpus *bus, const char *vendor);
 bool is_passed_through(const struct pci_gpu *card);
+bool lists_card(const struct snapshot *listed, const struct pci_gpu *card);
 
 /* Adds the cards of a kernel driver to an empty snapshot, if there are any and none is awake. */
 bool add_if_all_asleep(const char *root, const struct pci_gpus *bus, const char *driver, struct snapshot *cards);

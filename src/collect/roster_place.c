@@ -89,6 +89,14 @@ static bool could_be_same(const struct record *row, const struct record *known)
            !text_equal(record_text(known, F_STATE), STATE_PASSED_THROUGH);
 }
 
+static bool could_be_any_row(struct placing *placing, const struct device *device)
+{
+    FOR_EACH_UNPLACED (row, placing)
+        if (is_open(placing, device) && could_be_same(&(*row)->record, &device->record))
+            return true;
+    return false;
+}
+
 static void place_where(struct placing *placing, bool (*is_same)(const struct record *, const struct record *))
 {
     FOR_EACH_UNPLACED (row, placing)
@@ -106,12 +114,9 @@ static bool is_numbered_differently(struct placing *placing)
     FOR_EACH_UNPLACED (row, placing)
         rows++;
     FOR_EACH_DEVICE (device, &placing->roster->machine) {
-        bool could_be_any = false;
-        FOR_EACH_UNPLACED (row, placing) {
-            could_be_any |= is_open(placing, device) && could_be_same(&(*row)->record, &device->record);
+        cards += could_be_any_row(placing, device);
+        FOR_EACH_UNPLACED (row, placing)
             matches += is_open(placing, device) && same_id(&(*row)->record, &device->record);
-        }
-        cards += could_be_any;
     }
     return rows == cards && matches < rows;
 }
@@ -179,13 +184,9 @@ static bool place_in_order(struct placing *placing)
 {
     struct device *left[MAX_DEVICES];
     size_t left_count = 0;
-    FOR_EACH_DEVICE (device, &placing->roster->machine) {
-        bool could_be_any = false;
-        FOR_EACH_UNPLACED (row, placing)
-            could_be_any |= is_open(placing, device) && could_be_same(&(*row)->record, &device->record);
-        if (could_be_any)
+    FOR_EACH_DEVICE (device, &placing->roster->machine)
+        if (could_be_any_row(placing, device))
             left[left_count++] = device;
-    }
     size_t pairs = 0;
     FOR_EACH_UNPLACED (row, placing)
         if (pairs == left_count || !could_be_same(&(*row)->record, &left[pairs++]->record))

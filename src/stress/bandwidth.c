@@ -1,10 +1,10 @@
 #include "stress/bandwidth.h"
 
+#include <math.h>
 #include <sys/socket.h>
 
 #include "base/interruption.h"
 #include "base/memory.h"
-#include "base/number.h"
 #include "stress/listen.h"
 
 enum {

@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/text.h"
 
 #define GIB (1024.0 * 1024 * 1024)
 
@@ -49,7 +48,7 @@ struct cell gauge_text(const struct record *gpu, enum gauge_id id)
 {
     const struct gauge *gauge = gauge_of(gpu, id);
     if (!record_has(gpu, gauge->part))
-        return cell_of_text(STATUS_WORDS[record_status(gpu, gauge->part)].is_failure ? "?" : "-");
+        return gap_mark(record_status(gpu, gauge->part));
     double part = record_number(gpu, gauge->part) / gauge->per_unit;
     if (!gauge->whole || !record_has(gpu, gauge->whole))
         return cell_printf("%.*f%s", gauge->decimals, part, gauge->unit);

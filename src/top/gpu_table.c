@@ -138,7 +138,7 @@ static struct cell extra_text(const struct record *gpu, const struct extra *extr
 {
     if (record_has(gpu, extra->field))
         return cell_printf("%.0f%s", record_number(gpu, extra->field), extra->unit);
-    return cell_of_text(STATUS_WORDS[record_status(gpu, extra->field)].is_failure ? "?" : "-");
+    return gap_mark(record_status(gpu, extra->field));
 }
 
 static void paint_gauge(struct pen *pen, const struct widths *widths, const struct record *record, enum gauge_id id)

@@ -1,5 +1,6 @@
 /* What is wrong, in words: the GPUs' faults and alerts from the chosen one on, and then the sources' warnings. */
-#include "base/text.h"
+#include <string.h>
+
 #include "base/unicode.h"
 #include "format/alerts.h"
 #include "top/state.h"

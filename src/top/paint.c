@@ -2,9 +2,9 @@
 
 #include <curses.h>
 #include <langinfo.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
 #include "base/unicode.h"

@@ -35,6 +35,12 @@ static inline struct pen pen_at(struct area area, int line)
 /* Cuts lines off the top of an area. */
 struct area area_take(struct area *area, int height);
 
+/* In place of a value that was not read. */
+static inline struct cell gap_mark(enum status status)
+{
+    return cell_of_text(STATUS_WORDS[status].is_failure ? "?" : "-");
+}
+
 void paint_start(void);
 
 /* A picture begins with an empty screen, and appears at its end. */

@@ -1,10 +1,11 @@
 #include "top/processes.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/text.h"
+#include "top/paint.h"
 
 const struct process_column PROCESS_COLUMNS[COLUMN_COUNT] = {
     [COLUMN_GPU] = {"GPU", NO_FIELD, 6, true},
@@ -69,7 +70,7 @@ struct cell entry_cell(const struct entry *entry, enum column_id column)
     if (value.status != STATUS_OK && column == COLUMN_COMMAND && is_elsewhere)
         return cell_of_text("(in another PID namespace, or ended)");
     if (value.status != STATUS_OK)
-        return cell_of_text(STATUS_WORDS[value.status].is_failure ? "?" : "-");
+        return gap_mark(value.status);
     switch (column) {
     case COLUMN_GPU:
         return place_of(entry);

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "base/unicode.h"
 #include "top/state.h"
 
@@ -76,15 +75,14 @@ static void paint_footer(const struct top *top, struct pen pen)
         paint_text(&pen, top->mode == CONFIRMING ? STYLE_BAD : STYLE_WARNING, top->message.text);
         return;
     }
-    if (top->mode == FILTERING || *list->filter)
-        paint_last(&pen, STYLE_WARNING, cell_printf("%zu of %zu match", list->count, list->unfiltered).text);
-    else if (list->count)
-        paint_last(&pen, STYLE_FAINT, cell_printf("%zu/%zu", list->cursor + 1, list->count).text);
     if (top->mode == FILTERING || *list->filter) {
+        paint_last(&pen, STYLE_WARNING, cell_printf("%zu of %zu match", list->count, list->unfiltered).text);
         paint_text(&pen, STYLE_STRONG, cell_printf("Filter: %s", list->filter).text);
         paint_text(&pen, STYLE_FAINT, top->mode == FILTERING ? "_  Enter keeps it, Esc clears it" : "  Esc clears it");
         return;
     }
+    if (list->count)
+        paint_last(&pen, STYLE_FAINT, cell_printf("%zu/%zu", list->cursor + 1, list->count).text);
     FOR_EACH (hint, HINTS) {
         paint_text(&pen, STYLE_STRONG, hint->keys);
         paint_text(&pen, STYLE_FAINT, cell_printf(" %s  ", hint->action).text);

@@ -1,8 +1,8 @@
 /* The way between two devices: as their driver gives it, or else as the PCI tree does. */
+#include <limits.h>
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "health/links.h"
 #include "model/vendor.h"
