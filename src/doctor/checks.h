@@ -1,7 +1,7 @@
 /* The table of checks. */
 #pragma once
 
-#include "doctor/exam.h"
+#include "doctor/visit.h"
 
 #define MAIN_READINGS F_TEMP, F_POWER, F_MEMORY_USED, F_UTIL_GPU
 #define CONFINED_MARK "/.dockerenv" /* in an archive, also for a job */
@@ -44,11 +44,13 @@ check_function check_answers, check_count, check_version, check_module, check_ac
 
 /* gpu_checks.c, memory_checks.c */
 check_function check_lost, check_recovery, check_inforom, check_temperature, check_slowdown, check_health,
-    check_power_limit, check_clocks, check_leftovers, check_vbios, check_expected, check_ecc, check_row_remap,
-    check_retired_pages;
+    check_leftovers, check_ecc, check_row_remap, check_retired_pages;
+
+/* setup_checks.c */
+check_function check_power_limit, check_clocks, check_vbios, check_expected, check_addresses;
 
 /* pcie_link_checks.c, pcie_error_checks.c, pcie_peer_checks.c */
-check_function check_width, check_speed, check_aspm, check_addresses, check_replays, check_aer, check_acs, check_iommu;
+check_function check_width, check_speed, check_aspm, check_replays, check_aer, check_acs, check_iommu;
 
 /* firmware_checks.c */
 check_function check_bars, check_rebar, check_above_4g, check_legacy_boot;

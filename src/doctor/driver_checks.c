@@ -7,14 +7,6 @@
 #include "doctor/checks.h"
 #include "sources/pci/pci.h"
 
-static size_t count_answering(const struct exam *exam, const char *vendor)
-{
-    size_t count = 0;
-    FOR_EACH_DEVICE (device, &exam->machine)
-        count += is_answering(device) && (!vendor || is_made_by(&device->record, vendor));
-    return count;
-}
-
 /* NVIDIA's warning has no code if its driver or library is missing. Beside --sysroot alone, that may be ours only. */
 static bool lacks_library_for_files(const struct exam *exam, const struct record *warning)
 {

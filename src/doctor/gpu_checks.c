@@ -1,7 +1,6 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "base/number.h"
 #include "base/text.h"
 #include "doctor/checks.h"
 #include "health/heat.h"
@@ -106,8 +105,7 @@ void check_slowdown(const struct visit *visit)
     if (!record_has(gpu, F_REASON_HARDWARE) && !record_has(gpu, F_REASON_THERMAL) && !needs(visit, F_REASONS))
         return;
     FOR_EACH (reason, REASONS)
-        if (record_flag(gpu, reason->field) &&
-            (reason->level == LEVEL_FAIL || visit->findings->count == visit->findings_before))
+        if (record_flag(gpu, reason->field) && (reason->level == LEVEL_FAIL || !has_spoken(visit)))
             say(visit, reason->level, reason->remedy, "%s", reason->words);
     if (strange)
         say(visit, LEVEL_WARN, "look the bits up in the driver's documentation",
@@ -133,45 +131,6 @@ void check_health(const struct visit *visit)
     pass(visit, "its vendor's tool gives its health as: %s", record_text(gpu, F_HEALTH));
 }
 
-static double power_limit_of(const struct record *gpu)
-{
-    return rounded(record_number(gpu, record_has(gpu, F_POWER_ENFORCED) ? F_POWER_ENFORCED : F_POWER_LIMIT));
-}
-
-/* One limit for all is a site's policy. */
-void check_power_limit(const struct visit *visit)
-{
-    const char *remedy = "set it with `anysmi -pl WATTS`, or state it as `power_limit` in doctor.yaml";
-    double limit = power_limit_of(visit->gpu);
-    double expected = site_number(visit, EXPECTED_POWER_LIMIT);
-    double usual = rounded(record_number(visit->gpu, F_POWER_DEFAULT));
-    double of_siblings = 0;
-    if (!record_has(visit->gpu, F_POWER_ENFORCED) && !needs(visit, F_POWER_LIMIT))
-        return;
-    FOR_EACH_SIBLING (sibling, visit)
-        of_siblings = larger(of_siblings, power_limit_of(&sibling->record));
-    if (expected > 0 && limit != rounded(expected))
-        say(visit, LEVEL_WARN, remedy, "its power limit is %.0f W, where the site expects %.0f", limit, expected);
-    else if (expected < 0 && limit < usual)
-        say(visit, limit < of_siblings ? LEVEL_WARN : LEVEL_INFO, remedy,
-            "its power limit is %.0f W, below its default of %.0f%s", limit, usual,
-            limit < of_siblings ? " and that of another of its model" : "");
-    pass(visit, "its power limit is %.0f W", limit);
-}
-
-void check_clocks(const struct visit *visit)
-{
-    const struct record *gpu = visit->gpu;
-    if (!may_have(visit, F_APP_GRAPHICS))
-        return;
-    if (record_number(gpu, F_APP_GRAPHICS) < record_number(gpu, F_APP_DEFAULT_GRAPHICS) ||
-        record_number(gpu, F_APP_MEMORY) < record_number(gpu, F_APP_DEFAULT_MEMORY))
-        say(visit, LEVEL_INFO, "`anysmi -rac` restores them",
-            "its application clocks are %.0f and %.0f MHz, below the default", record_number(gpu, F_APP_MEMORY),
-            record_number(gpu, F_APP_GRAPHICS));
-    pass(visit, "its application clocks are not below the default");
-}
-
 void check_leftovers(const struct visit *visit)
 {
     if (record_list(visit->gpu, KIND_PROCESS)->status == STATUS_UNREAD ||
@@ -182,63 +141,4 @@ void check_leftovers(const struct visit *visit)
         say(visit, visit->exam->options.is_handover ? LEVEL_WARN : LEVEL_INFO,
             "end it, if the machine is meant to be idle", "%s", job);
     pass(visit, "no job is on it");
-}
-
-/* The odd ones are those with the rarer version, and all in a tie. */
-void check_vbios(const struct visit *visit)
-{
-    const char *version = record_text(visit->gpu, F_VBIOS);
-    const char *other = NULL;
-    size_t alike = 1;
-    size_t all = 1;
-    if (!next_sibling(visit, NULL) || !needs(visit, F_VBIOS))
-        return;
-    FOR_EACH_SIBLING (sibling, visit) {
-        const struct record *gpu = &sibling->record;
-        if (!record_has(gpu, F_VBIOS) ||
-            record_get(gpu, F_PCI_SUBSYSTEM_ID).bits != record_get(visit->gpu, F_PCI_SUBSYSTEM_ID).bits)
-            continue;
-        all++;
-        alike += text_equal(record_text(gpu, F_VBIOS), version);
-        other = text_equal(record_text(gpu, F_VBIOS), version) ? other : record_text(gpu, F_VBIOS);
-    }
-    const char *expected = visit->exam->options.site->texts[EXPECTED_VBIOS];
-    if (other && 2 * alike <= all && !(expected && text_is_one_of(version, expected)))
-        say(visit, LEVEL_WARN, "ask the vendor for one VBIOS for all, or list both as `vbios` in doctor.yaml",
-            "its VBIOS is %s, where another such card has %s", version, other);
-    pass(visit, "its VBIOS is %s", version);
-}
-
-/* A model may be a part of the name. */
-static bool is_expected(const char *text, const char *choices, bool may_be_part)
-{
-    AUTO_FREE char *copy = text_copy(choices);
-    char *rest = copy;
-    for (const char *choice; may_be_part && (choice = text_next(&rest, "|"));)
-        for (const char *at = text; *choice && (at = strcasestr(at, choice)); at++)
-            if ((at == text || strchr(" -", at[-1])) && strchr(" -", at[strlen(choice)]))
-                return true;
-    return text_is_one_of(text, choices);
-}
-
-void check_expected(const struct visit *visit)
-{
-    static const struct {
-        enum field_id field;
-        enum level level;
-        const char *what;
-    } FACTS[] = {[EXPECTED_MODEL] = {F_NAME, LEVEL_FAIL, "model"},
-                 [EXPECTED_VBIOS] = {F_VBIOS, LEVEL_WARN, "VBIOS"},
-                 [EXPECTED_DRIVER] = {F_DRIVER_VERSION, LEVEL_WARN, "driver"}};
-    bool has_any = false;
-    FOR_EACH (fact, FACTS) {
-        const char *choices = visit->exam->options.site->texts[fact - FACTS];
-        const char *text = record_text(visit->gpu, fact->field);
-        has_any |= choices != NULL;
-        if (choices && !is_expected(text, choices, fact->field == F_NAME))
-            say(visit, *text ? fact->level : LEVEL_UNKNOWN, "change it, or correct doctor.yaml",
-                "its %s is %s, where the site expects %s", fact->what, *text ? text : "not known", choices);
-    }
-    if (has_any)
-        pass(visit, "it is what the site expects");
 }

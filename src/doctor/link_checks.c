@@ -8,7 +8,7 @@
 /* A report of nvidia-smi's never has the links, and a lone GPU has no use for them. */
 static bool has_links(const struct visit *visit)
 {
-    bool matters = record_list(visit->gpu, KIND_LINK)->status != STATUS_UNREAD || next_sibling(visit, NULL);
+    bool matters = record_list(visit->gpu, KIND_LINK)->status != STATUS_UNREAD || has_siblings(visit);
     return matters && needs_list(visit, KIND_LINK, "its NVLinks") && record_list(visit->gpu, KIND_LINK)->count &&
            !record_flag(visit->gpu, F_MIG);
 }
@@ -32,7 +32,7 @@ void check_nvlink(const struct visit *visit)
         say(visit, LEVEL_UNKNOWN, NULL, "NVLinks whose state cannot be read: %zu", unread);
     else if ((double)up < expected && links->status == STATUS_OK && !record_flag(visit->gpu, F_MIG))
         say(visit, LEVEL_FAIL, REMEDY_NVLINK, "NVLinks up: %zu, where the site expects %.0f", up, expected);
-    if (!has_any || visit->findings->count > visit->findings_before)
+    if (!has_any || has_spoken(visit))
         return;
     FOR_EACH_SIBLING (sibling, visit) {
         const char *words = missing_nvlinks(visit->gpu, &sibling->record);
@@ -42,7 +42,7 @@ void check_nvlink(const struct visit *visit)
             return;
         }
     }
-    if (!up && *down && next_sibling(visit, NULL))
+    if (!up && *down && has_siblings(visit))
         say(visit, LEVEL_INFO, NULL, "none of its NVLinks is up, as is usual without a bridge");
     pass(visit, "NVLinks up: %zu", up);
 }
@@ -75,7 +75,7 @@ void check_nvlink_errors(const struct visit *visit)
     }
     if (has_failed)
         say(visit, LEVEL_UNKNOWN, NULL, "its NVLinks' error counters cannot be read");
-    if (total && visit->findings->count == visit->findings_before)
+    if (total && !has_spoken(visit))
         say(visit, LEVEL_INFO, NULL, "NVLink errors since its reset: %.0f, not seen to rise", total);
     if (is_counted)
         pass(visit, "its NVLinks have counted no error");

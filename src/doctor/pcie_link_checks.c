@@ -193,23 +193,3 @@ void check_aspm(const struct visit *visit)
     }
     pass(visit, "ASPM is off on its way");
 }
-
-void check_addresses(const struct visit *visit)
-{
-    const char *expected = visit->exam->options.site->texts[EXPECTED_ADDRESSES];
-    if (!expected || !needs_root(visit))
-        return;
-    AUTO_FREE char *list = text_copy(expected);
-    char *rest = list;
-    for (const char *address; (address = text_next(&rest, "|"));)
-        if (!file_exists(PCI_DEVICES "/%s", visit->exam->root, address))
-            place_finding(
-                say(visit, LEVEL_FAIL, REMEDY_RESEAT, "the site expects a device here, and the PCI bus has none"),
-                address);
-    FOR_EACH_DEVICE (device, &visit->exam->machine)
-        if (record_has(&device->record, F_BUS_ID) && !is_intel_integrated(&device->record) &&
-            !text_is_one_of(record_text(&device->record, F_BUS_ID), expected))
-            say(visit, LEVEL_WARN, "move the card, or correct doctor.yaml", "the site expects no GPU at its address")
-                ->device = device;
-    pass(visit, "every device is where the site expects it");
-}

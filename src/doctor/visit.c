@@ -1,11 +1,9 @@
+#include "doctor/visit.h"
+
 #include <stdarg.h>
 
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "doctor/exam.h"
-#include "model/vendor.h"
-#include "sources/pci/config.h"
 
 struct finding *say(const struct visit *visit, enum level level, const char *remedy, const char *format, ...)
 {
@@ -20,7 +18,7 @@ struct finding *say(const struct visit *visit, enum level level, const char *rem
 
 void pass(const struct visit *visit, const char *format, ...)
 {
-    if (visit->findings->count > visit->findings_before)
+    if (has_spoken(visit))
         return;
     struct finding *finding = say(visit, LEVEL_OK, NULL, "%s", "");
     va_list arguments;
@@ -83,63 +81,4 @@ char *rise_of(const struct visit *visit, const char *key, double count, double h
     exam->has_counted_errors |= count > 0;
     return rise > harmless_rate * (seconds + 2) ? text_format("%.0f more in %.1f s, %.0f in all", rise, seconds, count)
                                                 : NULL;
-}
-
-/* A virtual function's ids are all ones too, but not its class. */
-bool is_off_bus(const struct exam *exam, const struct device *device)
-{
-    const int class_offset = 8;
-    uint32_t word;
-    AUTO_CLOSE int config = exam->root ? pci_config_open(exam->root, record_text(&device->record, F_BUS_ID)) : -1;
-    return pci_config_read(config, class_offset, &word) && word == UINT32_MAX;
-}
-
-bool is_answering(const struct device *device)
-{
-    return !device_is_faulty(device) && !device_is_only_on_bus(device) &&
-           record_failure(&device->record) != STATUS_LOST;
-}
-
-bool is_someone_elses(const struct exam *exam, const struct device *device)
-{
-    const char *state = record_text(&device->record, F_STATE);
-    if (text_equal(state, STATE_PASSED_THROUGH) ||
-        (device_is_only_on_bus(device) && is_intel_integrated(&device->record)))
-        return true;
-    return exam->is_confined &&
-           (text_equal(state, STATE_UNREACHABLE) || device->fault.status == STATUS_NO_PERMISSION) &&
-           !is_off_bus(exam, device);
-}
-
-bool is_geforce(const struct record *gpu)
-{
-    return strstr(record_text(gpu, F_NAME), "GeForce");
-}
-
-size_t count_own_gpus(const struct exam *exam)
-{
-    size_t count = 0;
-    FOR_EACH_DEVICE (device, &exam->machine)
-        count += !is_someone_elses(exam, device) && !is_intel_integrated(&device->record);
-    return count;
-}
-
-static bool is_alike(const struct record *a, const struct record *b, enum field_id id)
-{
-    struct value one = record_get(a, id);
-    struct value other = record_get(b, id);
-    return one.status != STATUS_OK || other.status != STATUS_OK || one.bits == other.bits;
-}
-
-const struct device *next_sibling(const struct visit *visit, const struct device *after)
-{
-    FOR_EACH_DEVICE (device, &visit->exam->machine) {
-        const struct record *other = &device->record;
-        if (!after && device != visit->device && is_answering(device) && record_has(other, F_NAME) &&
-            text_equal(record_text(other, F_NAME), record_text(visit->gpu, F_NAME)) &&
-            is_alike(other, visit->gpu, F_PCI_DEVICE_ID))
-            return device;
-        after = device == after ? NULL : after;
-    }
-    return NULL;
 }

@@ -1,0 +1,72 @@
+#include "doctor/devices.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "sources/pci/config.h"
+
+/* A virtual function's ids are all ones too, but not its class. */
+bool is_off_bus(const struct exam *exam, const struct device *device)
+{
+    const int class_offset = 8;
+    uint32_t word;
+    AUTO_CLOSE int config = exam->root ? pci_config_open(exam->root, record_text(&device->record, F_BUS_ID)) : -1;
+    return pci_config_read(config, class_offset, &word) && word == UINT32_MAX;
+}
+
+bool is_answering(const struct device *device)
+{
+    return !device_is_faulty(device) && !device_is_only_on_bus(device) &&
+           record_failure(&device->record) != STATUS_LOST;
+}
+
+bool is_someone_elses(const struct exam *exam, const struct device *device)
+{
+    const char *state = record_text(&device->record, F_STATE);
+    if (text_equal(state, STATE_PASSED_THROUGH) ||
+        (device_is_only_on_bus(device) && is_intel_integrated(&device->record)))
+        return true;
+    return exam->is_confined &&
+           (text_equal(state, STATE_UNREACHABLE) || device->fault.status == STATUS_NO_PERMISSION) &&
+           !is_off_bus(exam, device);
+}
+
+bool is_geforce(const struct record *gpu)
+{
+    return strstr(record_text(gpu, F_NAME), "GeForce");
+}
+
+size_t count_answering(const struct exam *exam, const char *vendor)
+{
+    size_t count = 0;
+    FOR_EACH_DEVICE (device, &exam->machine)
+        count += is_answering(device) && (!vendor || is_made_by(&device->record, vendor));
+    return count;
+}
+
+size_t count_own_gpus(const struct exam *exam)
+{
+    size_t count = 0;
+    FOR_EACH_DEVICE (device, &exam->machine)
+        count += !is_someone_elses(exam, device) && !is_intel_integrated(&device->record);
+    return count;
+}
+
+static bool is_alike(const struct record *a, const struct record *b, enum field_id id)
+{
+    struct value one = record_get(a, id);
+    struct value other = record_get(b, id);
+    return one.status != STATUS_OK || other.status != STATUS_OK || one.bits == other.bits;
+}
+
+const struct device *next_sibling(const struct exam *exam, const struct device *own, const struct device *after)
+{
+    FOR_EACH_DEVICE (device, &exam->machine) {
+        const struct record *other = &device->record;
+        if (!after && device != own && is_answering(device) && record_has(other, F_NAME) &&
+            text_equal(record_text(other, F_NAME), record_text(&own->record, F_NAME)) &&
+            is_alike(other, &own->record, F_PCI_DEVICE_ID))
+            return device;
+        after = device == after ? NULL : after;
+    }
+    return NULL;
+}
