@@ -19,9 +19,10 @@ enum scope {
 
 enum check_flags {
     READS_LOG = 1 << 0,
-    COUNTS_ERRORS = 1 << 1,
-    NVIDIA_ONLY = 1 << 2,
-    AMD_ONLY = 1 << 3
+    READS_HOPS = 1 << 1,
+    COUNTS_ERRORS = 1 << 2,
+    NVIDIA_ONLY = 1 << 3,
+    AMD_ONLY = 1 << 4
 };
 
 struct check {

@@ -93,6 +93,16 @@ static bool open_machine(struct exam *exam, struct error *error)
     return true;
 }
 
+static void read_hops(struct exam *exam)
+{
+    for (size_t i = 0; i < exam->machine.count; i++) {
+        const struct device *device = exam->machine.devices[i];
+        if (!is_someone_elses(exam, device))
+            exam->hops[i] =
+                hops_read(exam->root, record_text(&device->record, F_BUS_ID), &exam->routes[i], exam->is_virtual);
+    }
+}
+
 static void read_log(struct exam *exam)
 {
     const struct exam_options *options = &exam->options;
@@ -130,14 +140,10 @@ static void run_check(struct exam *exam, const struct check *check, struct findi
         check->run(&(struct visit){exam, check->name, findings, findings->count});
         return;
     }
-    FOR_EACH_DEVICE (device, &exam->machine) {
-        struct visit visit = {exam,
-                              check->name,
-                              findings,
-                              findings->count,
-                              device,
-                              &device->record,
-                              &exam->routes[device_at - exam->machine.devices]};
+    for (size_t i = 0; i < exam->machine.count; i++) {
+        const struct device *device = exam->machine.devices[i];
+        struct visit visit = {exam,   check->name,     findings,         findings->count,
+                              device, &device->record, &exam->routes[i], &exam->hops[i]};
         if (!applies(exam, check, device))
             continue;
         if (check->scope == OF_CARD || is_answering(device))
@@ -169,6 +175,7 @@ struct exam *exam_open(const struct exam_options *options, struct error *error)
     struct exam *exam = allocate_zeroed(1, sizeof *exam);
     exam->options = *options;
     exam->routes = allocate_zeroed(MAX_DEVICES, sizeof *exam->routes);
+    exam->hops = allocate_zeroed(MAX_DEVICES, sizeof *exam->hops);
     exam->now.values = json_object();
     snapshot_init(&exam->unlisted);
     bool is_chosen = choose_checks(exam, error);
@@ -185,6 +192,8 @@ struct exam *exam_open(const struct exam_options *options, struct error *error)
     else if (flags & COUNTS_ERRORS && !options->machine.from)
         take_first_counts(exam);
     read_machine(exam, &exam->request);
+    if (flags & READS_HOPS)
+        read_hops(exam);
     if (flags & READS_LOG)
         read_log(exam);
     return exam;
@@ -215,5 +224,6 @@ void exam_close(struct exam *exam)
     free(exam->log.signs);
     free(exam->excerpt);
     free(exam->routes);
+    free(exam->hops);
     free(exam);
 }

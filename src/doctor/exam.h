@@ -4,8 +4,8 @@
 #include <jansson.h>
 
 #include "doctor/doctor.h"
+#include "doctor/hops.h"
 #include "doctor/kernel/signs.h"
-#include "sources/pci/route.h"
 
 struct counters {
     json_t *values; /* by check and key */
@@ -21,6 +21,7 @@ struct exam {
     uint64_t chosen;          /* a bit for each check */
     const char *root;         /* NULL if there is no /sys to go with the GPUs */
     struct pci_route *routes; /* by place among the devices */
+    struct hops *hops;        /* likewise, if a chosen check READS_HOPS */
     bool is_virtual;
     bool is_confined; /* in a container or job, which may have only some of the GPUs */
     struct kernel_log log;

@@ -7,48 +7,9 @@
 #include "sources/pci/config.h"
 #include "sources/pci/pci.h"
 
-/* One link on the way to a GPU, in generations or in lanes. 0 is not known. */
-struct hop {
-    const char *address; /* of its lower end */
-    bool is_cards;       /* the one that the card plugs into */
-    unsigned now, of_lower, of_upper;
-};
-
-struct hops {
-    struct hop items[MOST_HOPS];
-    size_t count;
-};
-
-#define FOR_EACH_HOP(each, hops)                                                                                       \
-    for (const struct hop *each = (hops)->items; (each) < (hops)->items + (hops)->count; (each)++)
-
 static unsigned lesser_known(unsigned a, unsigned b)
 {
     return a && b ? MIN(a, b) : MAX(a, b);
-}
-
-/* From the card up. A switch on the card itself hides the real link. */
-static struct hops hops_of(const struct visit *visit, bool in_lanes)
-{
-    const char *root = visit->exam->root;
-    const struct pci_route *route = visit->route;
-    struct hops hops = {{{record_text(visit->gpu, F_BUS_ID), true}}, 1};
-    if (!root || !*hops.items->address)
-        return hops;
-    AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", root, hops.items->address);
-    int place = (int)route->count - (pci_has_own_switch(folder) && route->count >= 3 ? 3 : 1);
-    hops.count = 0;
-    do {
-        const char *lower = place >= 0 ? route->hops[place].text : record_text(visit->gpu, F_BUS_ID);
-        bool has_upper = place > 0 && !pci_is_emulated_port(root, route->hops[place - 1].text);
-        struct pcie_link link = pcie_link_read(root, lower);
-        struct pcie_link upper = has_upper ? pcie_link_read(root, route->hops[place - 1].text) : (struct pcie_link){0};
-        hops.items[hops.count] =
-            in_lanes ? (struct hop){lower, !hops.count, link.width, link.most_width, upper.most_width}
-                     : (struct hop){lower, !hops.count, link.generation, link.most_generation, upper.most_generation};
-        hops.count++;
-    } while ((place -= 2) >= 0 && !visit->exam->is_virtual);
-    return hops;
 }
 
 static bool is_in_guest(const struct visit *visit)
@@ -80,7 +41,7 @@ static enum level level_of_shortfall(const struct visit *visit, enum field_id id
 }
 
 /* A card that is part of the processor has no link. */
-static bool has_link(const struct visit *visit, const struct hop *card, enum field_id id)
+static bool has_link(const struct visit *visit, const struct gauge *card, enum field_id id)
 {
     if (is_intel_integrated(visit->gpu) ||
         (!card->now && !record_has(visit->gpu, F_BUS_ID) && is_answering(visit->device)))
@@ -91,18 +52,18 @@ static bool has_link(const struct visit *visit, const struct hop *card, enum fie
     return card->now && card->of_lower;
 }
 
-static bool is_readable(const struct visit *visit, const struct hop *hop)
+static bool is_readable(const struct visit *visit, const struct hop *hop, unsigned now)
 {
-    if (!hop->now)
+    if (!now)
         say(visit, LEVEL_UNKNOWN, NULL, "the state of the link to the switch at %s cannot be read", hop->address);
-    return hop->now;
+    return now;
 }
 
 void check_width(const struct visit *visit)
 {
     const struct record *gpu = visit->gpu;
-    struct hops hops = hops_of(visit, true);
-    struct hop *card = hops.items;
+    struct hops hops = *visit->hops;
+    struct gauge *card = &hops.items->lanes;
     unsigned of_both = (unsigned)record_number(gpu, F_PCIE_WIDTH_MAX);
     bool saves_power = is_made_by(gpu, VENDOR_AMD) && !is_busy(visit) &&
                        record_number(gpu, F_PCIE_GEN) < record_number(gpu, F_PCIE_GEN_MAX);
@@ -112,20 +73,21 @@ void check_width(const struct visit *visit)
     if (!has_link(visit, card, F_PCIE_WIDTH))
         return;
     FOR_EACH_HOP (hop, &hops) {
-        unsigned possible = lesser_known(hop->of_lower, hop->of_upper);
-        if (!is_readable(visit, hop))
+        struct gauge link = hop->lanes;
+        unsigned possible = lesser_known(link.of_lower, link.of_upper);
+        if (!is_readable(visit, hop, link.now))
             continue;
-        if (hop->now < possible && !hop->is_cards)
+        if (link.now < possible && !hop->is_cards)
             say(visit, LEVEL_WARN, "reseat the switch's board or cable",
-                "the link to the switch at %s has %u of its %u lanes", hop->address, hop->now, possible);
-        else if (hop->now < possible)
-            say(visit, saves_power ? LEVEL_INFO : level_of_shortfall(visit, F_PCIE_WIDTH, hop->now),
+                "the link to the switch at %s has %u of its %u lanes", hop->address, link.now, possible);
+        else if (link.now < possible)
+            say(visit, saves_power ? LEVEL_INFO : level_of_shortfall(visit, F_PCIE_WIDTH, link.now),
                 REMEDY_RESEAT "; check the slot's \"Bifurcation\" in the BIOS",
-                "its PCIe link has %u of its %u lanes%s", hop->now, possible,
+                "its PCIe link has %u of its %u lanes%s", link.now, possible,
                 saves_power ? ", perhaps to save power while idle" : "");
-        else if (hop->is_cards && possible < hop->of_lower)
+        else if (hop->is_cards && possible < link.of_lower)
             say(visit, LEVEL_INFO, "a wider slot would speed up copies", "it has %u lanes, and its slot %u",
-                hop->of_lower, possible);
+                link.of_lower, possible);
     }
     pass(visit, "x%u, as wide as every link on its way can be", card->now);
 }
@@ -135,8 +97,8 @@ void check_speed(const struct visit *visit)
 {
     const struct record *gpu = visit->gpu;
     const char *remedy = "set the slot's \"PCIe Link Speed\" to Auto in the BIOS and update it; " REMEDY_RESEAT;
-    struct hops hops = hops_of(visit, false);
-    struct hop *card = hops.items;
+    struct hops hops = *visit->hops;
+    struct gauge *card = &hops.items->generation;
     unsigned of_both = (unsigned)record_number(gpu, F_PCIE_GEN_MAX);
     card->now = record_has(gpu, F_PCIE_GEN) ? (unsigned)record_number(gpu, F_PCIE_GEN) : card->now;
     card->of_lower = MAX(MAX(card->of_lower, of_both), (unsigned)record_number(gpu, F_PCIE_GEN_GPU_MAX));
@@ -144,22 +106,23 @@ void check_speed(const struct visit *visit)
     if (!has_link(visit, card, F_PCIE_GEN))
         return;
     FOR_EACH_HOP (hop, &hops) {
-        unsigned possible = lesser_known(hop->of_lower, hop->of_upper);
-        if (!is_readable(visit, hop))
+        struct gauge link = hop->generation;
+        unsigned possible = lesser_known(link.of_lower, link.of_upper);
+        if (!is_readable(visit, hop, link.now))
             continue;
-        if (hop->now < possible && !hop->is_cards)
+        if (link.now < possible && !hop->is_cards)
             say(visit, LEVEL_WARN, remedy, "the link to the switch at %s runs at Gen%u, and could at Gen%u",
-                hop->address, hop->now, possible);
-        else if (hop->now < possible && is_busy(visit))
-            say(visit, level_of_shortfall(visit, F_PCIE_GEN, hop->now), remedy,
-                "its PCIe link runs at Gen%u under load, and could at Gen%u", hop->now, possible);
-        else if (hop->now < possible)
+                hop->address, link.now, possible);
+        else if (link.now < possible && is_busy(visit))
+            say(visit, level_of_shortfall(visit, F_PCIE_GEN, link.now), remedy,
+                "its PCIe link runs at Gen%u under load, and could at Gen%u", link.now, possible);
+        else if (link.now < possible)
             say(visit, LEVEL_INFO, NULL, "its PCIe link idles at Gen%u of %u; `anysmi accept` judges it under load",
-                hop->now, possible);
-        if (hop->is_cards && possible < hop->of_lower)
+                link.now, possible);
+        if (hop->is_cards && possible < link.of_lower)
             say(visit, possible < 3 && has_better_sibling(visit, F_PCIE_GEN_MAX, possible) ? LEVEL_WARN : LEVEL_INFO,
                 "if the slot can do more, set its \"PCIe Link Speed\" to Auto in the BIOS",
-                "it is a Gen%u card in a Gen%u slot", hop->of_lower, possible);
+                "it is a Gen%u card in a Gen%u slot", link.of_lower, possible);
     }
     pass(visit, "Gen%u, as fast as every link on its way can be", card->now);
 }
@@ -182,8 +145,7 @@ void check_aspm(const struct visit *visit)
     static const char *const STATES[] = {NULL, "L0s", "L1", "L0s and L1"};
     if (is_intel_integrated(visit->gpu) || !needs_root(visit))
         return;
-    struct hops hops = hops_of(visit, true);
-    FOR_EACH_HOP (hop, &hops) {
+    FOR_EACH_HOP (hop, visit->hops) {
         int state = aspm_of(visit->exam->root, hop->address);
         if (state > 0)
             say(visit, LEVEL_INFO, "if PCIe errors show, turn \"PCIe ASPM\" off in the BIOS", "ASPM %s lets %s sleep",

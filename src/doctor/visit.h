@@ -10,9 +10,10 @@ struct visit {
     const char *check;
     struct findings *findings;
     size_t findings_before;
-    const struct device *device; /* these three are NULL for the machine */
+    const struct device *device; /* these four are NULL for the machine */
     const struct record *gpu;
     const struct pci_route *route;
+    const struct hops *hops;
 };
 
 typedef void check_function(const struct visit *visit);

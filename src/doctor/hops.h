@@ -1,0 +1,29 @@
+/* The PCIe links between a GPU and its processor, as sysfs shows them. */
+#pragma once
+
+#include <stddef.h>
+
+#include "sources/pci/route.h"
+
+/* In generations or in lanes: what a link has now, and the most that each of its ends can do. 0 is not known. */
+struct gauge {
+    unsigned now, of_lower, of_upper;
+};
+
+struct hop {
+    const char *address; /* of its lower end */
+    bool is_cards;       /* the one that the card plugs into */
+    struct gauge generation, lanes;
+};
+
+/* From the card up. There is always the card's own. */
+struct hops {
+    struct hop items[MOST_HOPS];
+    size_t count;
+};
+
+#define FOR_EACH_HOP(each, hops)                                                                                       \
+    for (const struct hop *each = (hops)->items; (each) < (hops)->items + (hops)->count; (each)++)
+
+/* `root` may be NULL, and `address` empty. The result points into the address and the route. */
+struct hops hops_read(const char *root, const char *address, const struct pci_route *route, bool is_virtual);
