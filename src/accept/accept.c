@@ -76,8 +76,7 @@ void accept_run(struct acceptance *acceptance, const struct findings *so_far)
     conclude(acceptance, last);
     document_finish(acceptance);
     FOR_EACH (exam, exams)
-        if (*exam)
-            exam_close(*exam);
+        exam_close(*exam);
 }
 
 void accept_free(struct acceptance *acceptance)

@@ -1,6 +1,8 @@
 /* The hand-over test: doctor, bandwidth, all-reduce, burn, and doctor again. docs/accept.md describes it. */
 #pragma once
 
+#include <jansson.h>
+
 #include "accept/ledger.h"
 #include "stress/burn.h"
 

@@ -104,11 +104,8 @@ void document_begin(struct acceptance *acceptance)
 
 json_t *document_gpu(const struct acceptance *acceptance, const struct device *device)
 {
-    const struct snapshot *chosen = &acceptance->subjects->chosen;
-    size_t place = 0;
-    while (place < chosen->count && chosen->devices[place] != device)
-        place++;
-    return json_array_get(json_object_get(acceptance->document, "gpus"), place);
+    return json_array_get(json_object_get(acceptance->document, "gpus"),
+                          place_among_chosen(acceptance->subjects, device));
 }
 
 static json_t *json_of_known(double number, double scale)

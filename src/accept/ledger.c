@@ -43,6 +43,14 @@ void ledger_free(struct ledger *ledger)
     free(ledger->steps);
 }
 
+size_t place_among_chosen(const struct subjects *subjects, const struct device *device)
+{
+    size_t place = 0;
+    while (place < subjects->chosen.count && subjects->chosen.devices[place] != device)
+        place++;
+    return place;
+}
+
 /* Indexes move when a GPU drops out, so they count only where there is nothing better. */
 static bool is_same_device(const struct device *a, const struct device *b)
 {

@@ -1,8 +1,6 @@
 /* The findings of every step, about one set of devices, however many times the machine is read. */
 #pragma once
 
-#include <jansson.h>
-
 #include "doctor/doctor.h"
 #include "stress/subjects.h"
 
@@ -27,6 +25,9 @@ struct ledger {
 void ledger_add(struct ledger *ledger, enum step step, const struct finding *finding);
 void ledger_add_all(struct ledger *ledger, enum step step, const struct findings *findings);
 void ledger_free(struct ledger *ledger);
+
+/* Their count, for a device that is not one of them. */
+size_t place_among_chosen(const struct subjects *subjects, const struct device *device);
 
 /* Makes an exam's finding point to the subjects' device. Returns false if that is one that was not chosen. */
 bool adopt_finding(struct finding *finding, const struct subjects *subjects);

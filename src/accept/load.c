@@ -8,7 +8,6 @@
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "health/heat.h"
 #include "health/usage.h"
 
 static const double WATCH_SECONDS = 1;
@@ -23,7 +22,6 @@ struct load {
     struct cpu_load processors;
     bool has_begun;
     struct vendor_test *tests; /* one for each of the subjects' vendor_tested */
-    double *limits;            /* of those cards' temperatures */
     size_t test_count;
 };
 
@@ -36,10 +34,8 @@ static void begin(struct load *load)
     load->has_begun = true;
     cpu_load_start(&load->processors, load->acceptance->options->machine.source.root,
                    subjects->count + subjects->vendor_tested.count);
-    FOR_EACH_DEVICE (card, &subjects->vendor_tested) {
-        load->limits[load->test_count] = temperature_limit_of(&card->record, load->burn.options->usual_hottest);
+    FOR_EACH_DEVICE (card, &subjects->vendor_tested)
         vendor_test_start(&load->tests[load->test_count++], load->acceptance, card);
-    }
 }
 
 static void tick(const struct burn *burn, void *context)
@@ -107,14 +103,14 @@ static void store_burner(const struct load *load, const struct burner *burner)
                      (struct measurement){known(log->most_power), known(log->power_limit)});
 }
 
-static void finish_vendor_test(struct load *load, size_t place, struct findings *findings)
+static void finish_vendor_test(struct load *load, struct vendor_test *test, struct findings *findings)
 {
     static const char CHECK[] = "burn.temperature";
     struct acceptance *acceptance = load->acceptance;
-    const struct device *card = load->tests[place].device;
+    const struct device *card = test->device;
     double hottest = traces_peak(&load->traces, card, "temperature");
-    double limit = load->limits[place];
-    if (!(acceptance->was_loaded[card->index] = vendor_test_finish(&load->tests[place], findings)))
+    double limit = test->temperature_limit;
+    if (!(acceptance->was_loaded[card->index] = vendor_test_finish(test, findings)))
         return;
     json_object_set_new(document_gpu(acceptance, card), "load",
                         json_pack("{s:s, s:n, s:n, s:n}", "backend", "vendor", "precision", "kernel", "memory_tested"));
@@ -139,9 +135,8 @@ void accept_burn(struct acceptance *acceptance, struct findings *findings)
     options.seconds = acceptance->options->seconds;
     options.usual_hottest = acceptance->options->site->limits[LIMIT_GPU_TEMPERATURE];
     AUTO_FREE struct vendor_test *tests = allocate_zeroed(cards + 1, sizeof *tests);
-    AUTO_FREE double *limits = allocate_zeroed(cards + 1, sizeof *limits);
     struct load load = {
-        acceptance, {&options, subjects, .show_progress = tick, &load}, .links = {acceptance}, .tests = tests, limits};
+        acceptance, {&options, subjects, .show_progress = tick, &load}, .links = {acceptance}, .tests = tests};
 
     subjects_read(subjects, FIELD_LIST(USAGE_FIELDS, F_TEMP, F_POWER));
     traces_open(&load.traces, acceptance);
@@ -158,7 +153,7 @@ void accept_burn(struct acceptance *acceptance, struct findings *findings)
     FOR_EACH_BURNER (burner, &load.burn)
         store_burner(&load, burner);
     for (size_t i = 0; i < load.test_count; i++)
-        finish_vendor_test(&load, i, findings);
+        finish_vendor_test(&load, &tests[i], findings);
     traces_finish(&load.traces, findings);
     free(load.burn.burners);
 }

@@ -1,4 +1,5 @@
 #include "accept/page.h"
+#include "accept/traces.h"
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
@@ -37,14 +38,6 @@ static struct axis axis_to(double highest)
     for (size_t i = 0; 6 * step < highest; i++)
         step *= FACTORS[i % COUNT_OF(FACTORS)];
     return (struct axis){step, step * larger(ceil(highest / step), 1)};
-}
-
-static double highest_of(const json_t *series)
-{
-    double highest = 0;
-    FOR_EACH_ITEM (point, series)
-        highest = larger(highest, json_number_value(point));
-    return highest;
 }
 
 static double x_of(struct axis axis, double value)
@@ -93,7 +86,7 @@ static void write_legend(FILE *out, const json_t *sources, const char *key)
 {
     FOR_EACH_ITEM (source, sources) {
         const char *name = json_string_value(json_object_get(source, "name"));
-        if (!highest_of(json_object_get(source, key)))
+        if (!series_peak(json_object_get(source, key)))
             continue;
         fputs("<span class=key><svg width=26 height=8><path d='M1 4h24", out);
         write_stroke(out, source_place);
@@ -112,12 +105,12 @@ static bool write_chart(FILE *out, const struct chart *chart, const json_t *trac
     const json_t *sources = json_object_get(traces, chart->group);
     double highest = 0;
     FOR_EACH_ITEM (source, sources)
-        highest = larger(highest, highest_of(json_object_get(source, chart->key)));
+        highest = larger(highest, series_peak(json_object_get(source, chart->key)));
     if (!highest)
         return false;
-    double unit = highest_of(times) > 300 ? 60 : 1;
+    double unit = series_peak(times) > 300 ? 60 : 1;
     struct axis up = axis_to(highest);
-    struct axis across = {axis_to(highest_of(times) / unit).step, larger(highest_of(times) / unit, 1)};
+    struct axis across = {axis_to(series_peak(times) / unit).step, larger(series_peak(times) / unit, 1)};
     fprintf(out, "<figure><figcaption>%s</figcaption>\n<svg class=chart viewBox='0 0 %d %d' font-size='12'>\n",
             chart->title, WIDTH, HEIGHT);
     write_axes(out, across, up, unit > 1 ? "min" : "s");

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "doctor/doctor.h"
 #include "format/json.h"
 
 static const double POINTS = 500;
@@ -71,16 +70,17 @@ void traces_note(struct traces *traces)
     note_host(traces, point);
 }
 
+double series_peak(const json_t *series)
+{
+    double peak = 0;
+    for (size_t point = 0; point < json_array_size(series); point++)
+        peak = larger(peak, json_number_value(json_array_get(series, point)));
+    return peak;
+}
+
 double traces_peak(const struct traces *traces, const struct device *device, const char *key)
 {
-    const struct snapshot *chosen = &traces->acceptance->subjects->chosen;
-    double peak = 0;
-    for (size_t i = 0; i < chosen->count; i++) {
-        const json_t *series = chosen->devices[i] == device ? series_of(traces, "gpus", i, key) : NULL;
-        for (size_t point = 0; point < json_array_size(series); point++)
-            peak = larger(peak, json_number_value(json_array_get(series, point)));
-    }
-    return peak;
+    return series_peak(series_of(traces, "gpus", place_among_chosen(traces->acceptance->subjects, device), key));
 }
 
 static bool is_mostly_unread(const json_t *series)

@@ -16,6 +16,9 @@ void traces_open(struct traces *traces, const struct acceptance *acceptance);
 /* Reads the host's sensors, and takes the GPUs' from their latest reading. */
 void traces_note(struct traces *traces);
 
+/* The highest of an array of readings, or 0. */
+double series_peak(const json_t *series);
+
 /* Of "temperature" or "power"; 0 if it was never read. */
 double traces_peak(const struct traces *traces, const struct device *device, const char *key);
 

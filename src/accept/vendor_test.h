@@ -9,6 +9,7 @@ struct vendor_test {
     struct shell shell;
     struct error refusal;
     double duration, timeout;
+    double temperature_limit; /* of the card, as it was before the load */
 };
 
 void vendor_test_start(struct vendor_test *test, const struct acceptance *acceptance, const struct device *device);

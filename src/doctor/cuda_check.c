@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "doctor/checks.h"
-#include "model/vendor.h"
+#include "format/json.h"
 
 /* Versions and capabilities are 100 times the major number, plus the minor. 0 is no bound. */
 static const struct generation {
@@ -29,15 +29,14 @@ static unsigned read_version(const char *folder)
 {
     char text[16384];
     file_read(text, sizeof text, "%s/version.json", folder);
-    json_t *document = json_loads(text, 0, NULL);
+    AUTO_JSON json_t *document = json_loads(text, 0, NULL);
     const char *version = json_string_value(json_object_get(json_object_get(document, "cuda"), "version"));
     unsigned number = version ? version_of(version) : 0;
-    json_decref(document);
     file_read(text, sizeof text, "%s/version.txt", folder);
     return number || !text_starts_with(text, "CUDA Version ") ? number : version_of(text + strlen("CUDA Version "));
 }
 
-static bool has_bridge(const struct visit *visit, const struct toolkit *toolkit)
+static bool can_use_compat(const struct visit *visit, const struct toolkit *toolkit)
 {
     FOR_EACH_DEVICE (device, &visit->exam->machine)
         if (is_geforce(&device->record))
@@ -52,7 +51,7 @@ static void check_against_driver(const struct visit *visit, const struct toolkit
     bool is_same_major = toolkit->version / 100 == driver / 100 && driver >= 1100;
     if (!driver)
         say(visit, LEVEL_UNKNOWN, NULL, "%s: the driver does not say which CUDA it runs", name);
-    else if (toolkit->version > driver && (is_same_major || has_bridge(visit, toolkit)))
+    else if (toolkit->version > driver && (is_same_major || can_use_compat(visit, toolkit)))
         say(visit, LEVEL_INFO, NULL, "%s is newer than the driver's %s, and runs %s", name, newest,
             is_same_major ? "unless a program needs newer PTX or driver features"
                           : "only with its compat folder in LD_LIBRARY_PATH");
@@ -100,7 +99,7 @@ void check_cuda(const struct visit *visit)
     if (!record_has(&visit->exam->machine.host, H_DRIVER_VERSION) || !needs_root(visit))
         return;
     AUTO_PATHS glob_t folders = paths_matching(visit->exam->root, CUDA_FOLDERS);
-    json_t *seen = json_object();
+    AUTO_JSON json_t *seen = json_object();
     FOR_EACH_PATH (folder, &folders) {
         struct toolkit toolkit = {*folder, read_version(*folder),
                                   text_ends_with(*folder, "/cuda") || folders.gl_pathc == 1 ? LEVEL_FAIL : LEVEL_WARN};
@@ -109,5 +108,4 @@ void check_cuda(const struct visit *visit)
             check_toolkit(visit, &toolkit);
         json_object_set_new(seen, key, json_true());
     }
-    json_decref(seen);
 }

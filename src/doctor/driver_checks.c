@@ -7,8 +7,11 @@
 #include "doctor/checks.h"
 #include "sources/pci/pci.h"
 
-/* NVIDIA's warning has no code if its driver or library is missing. Beside --sysroot alone, that may be ours only. */
-static bool lacks_library_for_files(const struct exam *exam, const struct record *warning)
+/*
+ * With `lists_driverless`, NVIDIA's warning has no code exactly when its driver or library is missing. Beside --sysroot
+ * alone, the cards may be another machine's, and the lack only this one's.
+ */
+static bool may_be_of_other_machine(const struct exam *exam, const struct record *warning)
 {
     return text_equal(record_text(warning, W_SOURCE), VENDOR_NVIDIA) && !record_number(warning, W_EXIT_CODE) &&
            !exam->options.machine.from && *exam->root;
@@ -20,7 +23,7 @@ static enum level level_of_warning(const struct exam *exam, const struct record 
     enum exit_code code = (enum exit_code)record_number(warning, W_EXIT_CODE);
     if (!text_equal(record_text(warning, W_SOURCE), VENDOR_NVIDIA))
         return code ? LEVEL_UNKNOWN : LEVEL_INFO;
-    return code == EXIT_NO_PERMISSION || code == EXIT_BLOCKED || lacks_library_for_files(exam, warning) ? LEVEL_UNKNOWN
+    return code == EXIT_NO_PERMISSION || code == EXIT_BLOCKED || may_be_of_other_machine(exam, warning) ? LEVEL_UNKNOWN
                                                                                                         : LEVEL_FAIL;
 }
 

@@ -64,7 +64,6 @@ void check_temperature(const struct visit *visit)
     const struct record *gpu = visit->gpu;
     double now = record_number(gpu, F_TEMP);
     double limit = temperature_limit_of(gpu, site_limit(visit, LIMIT_GPU_TEMPERATURE));
-
     double slowdown = record_has(gpu, F_TEMP_MARGIN) && record_has(gpu, F_MARGIN_SLOWDOWN)
                           ? now + record_number(gpu, F_TEMP_MARGIN) - record_number(gpu, F_MARGIN_SLOWDOWN)
                           : record_number(gpu, F_TEMP_SLOWDOWN);
@@ -98,10 +97,8 @@ void check_slowdown(const struct visit *visit)
         {F_REASON_THERMAL, LEVEL_WARN, "the driver has lowered its clocks for heat", REMEDY_COOLING},
     };
     const struct record *gpu = visit->gpu;
-    uint64_t strange = record_has(gpu, F_REASONS)
-                           ? record_get(gpu, F_REASONS).bits >> (F_REASON_DISPLAY - F_REASON_IDLE + 1)
-                                                                    << (F_REASON_DISPLAY - F_REASON_IDLE + 1)
-                           : 0;
+    const uint64_t known = ((uint64_t)1 << (F_REASON_DISPLAY - F_REASON_IDLE + 1)) - 1;
+    uint64_t strange = record_has(gpu, F_REASONS) ? record_get(gpu, F_REASONS).bits & ~known : 0;
     if (!record_has(gpu, F_REASON_HARDWARE) && !record_has(gpu, F_REASON_THERMAL) && !needs(visit, F_REASONS))
         return;
     FOR_EACH (reason, REASONS)

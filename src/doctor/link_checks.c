@@ -6,7 +6,7 @@
 #include "health/links.h"
 
 /* A report of nvidia-smi's never has the links, and a lone GPU has no use for them. */
-static bool has_links(const struct visit *visit)
+static bool has_nvlinks_to_judge(const struct visit *visit)
 {
     bool matters = record_list(visit->gpu, KIND_LINK)->status != STATUS_UNREAD || has_siblings(visit);
     return matters && needs_list(visit, KIND_LINK, "its NVLinks") && record_list(visit->gpu, KIND_LINK)->count &&
@@ -20,7 +20,7 @@ void check_nvlink(const struct visit *visit)
     size_t up = 0;
     size_t unread = 0;
     char down[200] = "";
-    bool has_any = has_links(visit);
+    bool has_any = has_nvlinks_to_judge(visit);
     FOR_EACH_ROW (link, links) {
         up += record_flag(link, L_ACTIVE);
         unread += STATUS_WORDS[record_status(link, L_ACTIVE)].is_failure ||
@@ -56,7 +56,7 @@ void check_nvlink_errors(const struct visit *visit)
     double total = 0;
     bool is_counted = false;
     bool has_failed = false;
-    if (!has_links(visit))
+    if (!has_nvlinks_to_judge(visit))
         return;
     FOR_EACH_ROW (link, record_list(visit->gpu, KIND_LINK)) {
         FOR_EACH (counter, COUNTERS) {

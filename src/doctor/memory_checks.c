@@ -1,6 +1,5 @@
 #include "doctor/checks.h"
 #include "model/architecture.h"
-#include "model/vendor.h"
 
 void check_ecc(const struct visit *visit)
 {
@@ -33,17 +32,12 @@ void check_ecc(const struct visit *visit)
     pass(visit, "no uncorrected memory error since the driver loaded");
 }
 
-/* Ampere's rows took the place of pages. */
-static bool has_rows(const struct record *gpu)
-{
-    return is_made_by(gpu, VENDOR_NVIDIA) && architecture_of(gpu) >= ARCHITECTURE_AMPERE;
-}
-
 void check_row_remap(const struct visit *visit)
 {
     const struct record *gpu = visit->gpu;
     double uncorrected = record_number(gpu, F_REMAPPED_UNCORRECTED);
-    if (!(has_rows(gpu) && record_flag(gpu, F_ECC) ? needs : may_have)(visit, F_REMAPPED_FAILURE))
+    bool has_spare_rows = architecture_of(gpu) >= ARCHITECTURE_AMPERE && record_flag(gpu, F_ECC);
+    if (has_spare_rows ? !needs(visit, F_REMAPPED_FAILURE) : !may_have(visit, F_REMAPPED_FAILURE))
         return;
     if (record_flag(gpu, F_REMAPPED_FAILURE))
         say(visit, LEVEL_FAIL, REMEDY_REPLACE, "a bad memory row could not be replaced");

@@ -3,7 +3,6 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "doctor/checks.h"
-#include "model/vendor.h"
 
 #define PORTS "/sys/class/infiniband/*/ports/*"
 #define CABLE "check the cable, its transceivers and the switch's port"
@@ -158,11 +157,11 @@ void check_gpudirect(const struct visit *visit)
     FOR_EACH_PATH (port, &ports)
         has_nic |= is_active(*port);
     file_read(banner, sizeof banner, "%s/proc/driver/nvidia/version", root);
+    bool has_dma_buf = strstr(banner, "Open Kernel Module");
     if (modules.gl_pathc)
         pass(visit, "%s is loaded", basename(*modules.gl_pathv));
     else if (has_nic)
-        say(visit, strstr(banner, "Open Kernel Module") ? LEVEL_INFO : LEVEL_WARN,
-            "run `modprobe nvidia-peermem`, and have it loaded at boot",
+        say(visit, has_dma_buf ? LEVEL_INFO : LEVEL_WARN, "run `modprobe nvidia-peermem`, and have it loaded at boot",
             "nvidia-peermem is not loaded, so RDMA reaches the GPUs' memory %s",
-            strstr(banner, "Open Kernel Module") ? "only through dma-buf" : "only through the host's");
+            has_dma_buf ? "only through dma-buf" : "only through the host's");
 }

@@ -46,7 +46,7 @@ static bool has_sticky_bits(const char *root, const char *address)
 }
 
 /* Returns whether the kernel counts this device's errors. */
-static bool check_device(const struct visit *visit, const char *address)
+static bool check_errors_at(const struct visit *visit, const char *address)
 {
     const char *root = visit->exam->root;
     const char *where = text_equal(address, record_text(visit->gpu, F_BUS_ID)) ? "its own end" : address;
@@ -76,9 +76,9 @@ void check_aer(const struct visit *visit)
 {
     if (!needs_root(visit))
         return;
-    bool is_counted = check_device(visit, record_text(visit->gpu, F_BUS_ID));
+    bool is_counted = check_errors_at(visit, record_text(visit->gpu, F_BUS_ID));
     for (unsigned i = 0; i + 1 < visit->route->count; i++)
-        is_counted |= check_device(visit, visit->route->hops[i].text);
+        is_counted |= check_errors_at(visit, visit->route->hops[i].text);
     if (is_counted)
         pass(visit, "no PCIe error was counted on its way");
 }

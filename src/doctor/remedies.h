@@ -2,6 +2,8 @@
 #pragma once
 
 #define REMEDY_RESET "end its jobs, then reset it (`nvidia-smi -r`, or its vendor's tool) or reboot"
+#define REMEDY_RESET_OR_SERVICE REMEDY_RESET "; if it comes back, have the card serviced"
+#define REMEDY_POWER_CABLES "connect all of the card's power cables"
 #define REMEDY_REPLACE "take the GPU out of service and have it replaced"
 #define REMEDY_POWER_CYCLE                                                                                             \
     "power the machine off and on; if it comes back, check the card's power cables, riser and cooling"

@@ -4,7 +4,6 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-
 #include "model/vendor.h"
 
 enum {
@@ -19,8 +18,7 @@ static const char HEX[] = "0123456789abcdefABCDEF";
 static bool find_address(const char *text, struct bus_id *address)
 {
     for (const char *colon = text; (colon = strchr(colon, ':')); colon++) {
-        if (!isxdigit((unsigned char)colon[1]) || strspn(colon + 1, HEX) != 2 || colon[3] != ':' ||
-            strspn(colon + 4, HEX) != 2)
+        if (strspn(colon + 1, HEX) != 2 || colon[3] != ':' || strspn(colon + 4, HEX) != 2)
             continue;
         const char *start = colon;
         while (start > text && isxdigit((unsigned char)start[-1]))

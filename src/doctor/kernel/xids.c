@@ -6,7 +6,6 @@
 #define CHECK_JOB "debug the job; suspect the card only if other jobs fail on it alone"
 #define RESTART_JOB "restart the job; suspect the card if it keeps coming back"
 #define REPORT_REPEATS "tell the vendor if it keeps coming back"
-#define RESET_OR_SERVICE REMEDY_RESET "; if it comes back, have the card serviced"
 
 enum {
     XID_CLEAN_UP = 45,
@@ -30,12 +29,12 @@ static const struct xid {
     {{{43}}, LEVEL_INFO, "a job was stopped for a fault of its own", CHECK_JOB},
     {{{44}}, LEVEL_INFO, "a switch between jobs faulted", REPORT_REPEATS},
     {{{XID_CLEAN_UP}}, LEVEL_INFO, "the driver cleaned up after a job"},
-    {{{46}, {109}, {158}}, LEVEL_FAIL, "the GPU timed out", RESET_OR_SERVICE},
+    {{{46}, {109}, {158}}, LEVEL_FAIL, "the GPU timed out", REMEDY_RESET_OR_SERVICE},
     {{{48}, {171, 172}}, LEVEL_FAIL, "a memory error could not be corrected", REMEDY_RESET "; then see gpu.row-remap"},
-    {{{54}}, LEVEL_FAIL, "a power cable is missing", "connect all of the card's power cables"},
+    {{{54}}, LEVEL_FAIL, "a power cable is missing", REMEDY_POWER_CABLES},
     {{{60}, {68}, {82, 84}, {86}, {88, 89}}, LEVEL_WARN, "a media engine faulted", RESTART_JOB},
     {{{96, 105}, {139}, {142}}, LEVEL_WARN, "a media engine faulted", RESTART_JOB},
-    {{{62}}, LEVEL_FAIL, "a controller on the chip halted", RESET_OR_SERVICE},
+    {{{62}}, LEVEL_FAIL, "a controller on the chip halted", REMEDY_RESET_OR_SERVICE},
     {{{63}}, LEVEL_WARN, "a bad memory row or page waits for its repair", "reset the GPU when it is idle"},
     {{{64}}, LEVEL_FAIL, "a bad memory row or page could not be repaired", REMEDY_REPLACE},
     {{{66, 67}}, LEVEL_INFO, "the driver made a bad access", REPORT_REPEATS},
@@ -46,21 +45,21 @@ static const struct xid {
     {{{92}}, LEVEL_WARN, "corrected memory errors are frequent", "watch gpu.ecc and gpu.row-remap"},
     {{{93}}, LEVEL_INFO, "the InfoROM is written too often"},
     {{{XID_CONTAINED}}, LEVEL_WARN, "a memory error spoilt one job", "restart that job; the GPU can stay in service"},
-    {{{95}, {140}}, LEVEL_FAIL, "a memory error could not be contained", RESET_OR_SERVICE},
+    {{{95}, {140}}, LEVEL_FAIL, "a memory error could not be contained", REMEDY_RESET_OR_SERVICE},
     {{{106, 107}}, LEVEL_INFO, "a test message"},
-    {{{110}}, LEVEL_FAIL, "a security fault", RESET_OR_SERVICE},
+    {{{110}}, LEVEL_FAIL, "a security fault", REMEDY_RESET_OR_SERVICE},
     {{{119}}, LEVEL_FAIL, "the GPU's firmware does not answer", REMEDY_RESET "; if it comes back, change the driver"},
     {{{120}}, LEVEL_FAIL, "the GPU's firmware crashed", REMEDY_RESET "; if it comes back, change the driver"},
     {{{121}}, LEVEL_INFO, "the link to the CPU corrected an error", REPORT_REPEATS},
-    {{{136}}, LEVEL_FAIL, "a link did not train", RESET_OR_SERVICE},
+    {{{136}}, LEVEL_FAIL, "a link did not train", REMEDY_RESET_OR_SERVICE},
     {{{137}}, LEVEL_INFO, "a job was refused access over NVLink", CHECK_JOB},
     {{{141}}, LEVEL_INFO, "CUDA's fast path faulted"},
-    {{{143}}, LEVEL_FAIL, "the GPU did not start", RESET_OR_SERVICE},
+    {{{143}}, LEVEL_FAIL, "the GPU did not start", REMEDY_RESET_OR_SERVICE},
     {{{XID_FIRST_NVLINK, XID_LAST_NVLINK}}, LEVEL_WARN, "an NVLink error", REMEDY_NVLINK},
     {{{151}}, LEVEL_FAIL, "its keys could not be renewed", "restart the virtual machine"},
     {{{XID_RECOVERY}}, LEVEL_FAIL, "the driver asks for a reset", REMEDY_RESET},
-    {{{156, 157}}, LEVEL_WARN, "a part of the chip is to be retired", RESET_OR_SERVICE},
-    {{{160, 161}}, LEVEL_WARN, "a memory channel is to be retired", RESET_OR_SERVICE},
+    {{{156, 157}}, LEVEL_WARN, "a part of the chip is to be retired", REMEDY_RESET_OR_SERVICE},
+    {{{160, 161}}, LEVEL_WARN, "a memory channel is to be retired", REMEDY_RESET_OR_SERVICE},
 };
 
 /* The first that fits replaces what the number alone says. */
