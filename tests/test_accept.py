@@ -285,6 +285,13 @@ def test_a_vendors_test_spares_a_card_that_may_be_busy(unloadable):
     assert "no telling" in report.says(0, "accept.start")
 
 
+@pytest.mark.parametrize(("ids", "blamed"), [("0,1", 1), ("1", 1), ("0", None)])
+def test_of_two_chips_at_one_address_the_sick_one_is_blamed(unloadable, ids, blamed):
+    unloadable.add_tool("ascend", f"sed '/ 53 /s/OK   /Alarm/' {unloadable.outputs}/ascend/duo.txt")
+    findings = accept(unloadable, "-i", ids).findings
+    assert [each["index"] for each in findings if (each["check"], each["level"]) == ("gpu.health", "fail")] == [blamed]
+
+
 def test_no_report_is_overwritten(unloadable):
     now = time.time()
     moments = (time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(now + second)) for second in range(-1, 60))

@@ -60,20 +60,27 @@ static bool is_same_device(const struct device *a, const struct device *b)
     return a->index == b->index;
 }
 
+/* Of two chips at one address, it is the one with the same id. */
 static const struct device *counterpart(const struct device *device, const struct snapshot *machine)
 {
+    const char *id = record_text(&device->record, F_ID);
+    const struct device *found = NULL;
     FOR_EACH_DEVICE (each, machine)
-        if (is_same_device(each, device))
-            return each;
-    return NULL;
+        if (is_same_device(each, device) && (!found || (*id && text_equal(record_text(&each->record, F_ID), id))))
+            found = each;
+    return found;
 }
 
 bool adopt_finding(struct finding *finding, const struct subjects *subjects)
 {
     const struct device *theirs = finding->device;
-    if (!theirs || (finding->device = counterpart(theirs, &subjects->chosen)))
+    if (!theirs)
+        return true;
+    const struct device *ours = counterpart(theirs, &subjects->all);
+    finding->device = place_among_chosen(subjects, ours) < subjects->chosen.count ? ours : NULL;
+    if (finding->device)
         return true;
     if (!*finding->address.text)
         snprintf(finding->address.text, sizeof finding->address.text, "%s", record_text(&theirs->record, F_BUS_ID));
-    return finding->level == LEVEL_FAIL || !counterpart(theirs, &subjects->all);
+    return finding->level == LEVEL_FAIL || !ours;
 }
