@@ -1,5 +1,7 @@
 """Each of the doctor's checks, where it must speak and where it must not."""
 
+import os
+
 import pytest
 from cards import add_amd
 from clinic import config, resource
@@ -32,6 +34,10 @@ def device(address, **files):
 
 def site(text):
     return lambda clinic: clinic.site(text)
+
+
+def libcuda_cut_to(size):
+    return lambda clinic: os.truncate(clinic.library.parent / "libcuda.so.1", size)
 
 
 def guest(clinic):
@@ -91,7 +97,8 @@ CASES = [
     ("driver.version", lambda clinic: clinic.write("sys/module/nvidia/version", "575.51.03\n"), "fail", None),
     ("driver.module", lambda clinic: clinic.rules(SEVEN).bind("7b:00.0", "nouveau"), "fail", "7b:00.0"),
     ("driver.module", lambda clinic: clinic.rules(SEVEN).bind("7b:00.0", None), "fail", "7b:00.0"),
-    ("driver.access", lambda clinic: (clinic.library.parent / "libcuda.so.1").write_bytes(b""), "warn", None),
+    ("driver.access", libcuda_cut_to(0), "warn", None),
+    ("driver.access", libcuda_cut_to(4096), "warn", None),
     ("driver.cuda", lambda clinic: clinic.toolkit("cuda", "14.0.0"), "fail", None),
     ("driver.cuda", lambda clinic: clinic.toolkit("cuda-14.0", "14.0.0"), "warn", None),
     ("driver.cuda", lambda clinic: clinic.toolkit("cuda", "13.2.0"), "info", None),

@@ -1,6 +1,9 @@
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/socket.h>
 
+#include "base/child.h"
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -156,15 +159,40 @@ static void check_nodes(const struct visit *visit)
         pass(visit, "the device nodes are open to this user");
 }
 
+static void load_libcuda(int socket, void *unused)
+{
+    (void)unused;
+    const char *complaint = dlopen("libcuda.so.1", RTLD_LAZY) ? "" : dlerror();
+    send(socket, complaint, strlen(complaint) + 1, MSG_NOSIGNAL);
+}
+
+/* In a child, since a library that is cut short crashes whoever loads it. */
+static void check_libcuda(const struct visit *visit)
+{
+    struct child child;
+    struct error error;
+    char complaint[400] = "";
+    if (!child_start(&child, load_libcuda, NULL, &error)) {
+        say(visit, LEVEL_UNKNOWN, NULL, "libcuda was not tried: %s", error.message);
+        return;
+    }
+    double deadline = clock_steady() + visit->exam->options.machine.source.slow_timeout;
+    ssize_t got = child_receive(&child, complaint, sizeof complaint - 1, deadline);
+    child_end(&child, 0);
+    if (got <= 0)
+        snprintf(complaint, sizeof complaint, "loading libcuda.so.1 %s", got ? "hangs" : "crashes");
+    if (*complaint)
+        say(visit, LEVEL_WARN, "install the driver's libcuda; a container needs the `compute` capability",
+            "CUDA cannot run: %s", complaint);
+}
+
 void check_access(const struct visit *visit)
 {
     const char *root = visit->exam->root;
     if (visit->exam->options.machine.from)
         return;
     if (count_answering(visit->exam, VENDOR_NVIDIA) && file_exists("%s/dev/nvidiactl", root)) {
-        if (!dlopen("libcuda.so.1", RTLD_LAZY))
-            say(visit, LEVEL_WARN, "install the driver's libcuda; a container needs the `compute` capability",
-                "CUDA cannot run: %s", dlerror());
+        check_libcuda(visit);
         if (!file_exists("%s/dev/nvidia-uvm", root))
             say(visit, LEVEL_INFO, "run `nvidia-modprobe -u -c 0` at boot",
                 "/dev/nvidia-uvm is missing, so a container may be unable to start CUDA");
