@@ -73,7 +73,7 @@ const struct check CHECKS[] = {
     {"pcie.aer", OF_CARD, check_aer, COUNTS_ERRORS},
     {"pcie.acs", OF_CARD, check_acs},
     {"pcie.iommu", OF_CARD, check_iommu, 0, {F_C2C_MODE}},
-    {"pcie.aspm", OF_CARD, check_aspm, READS_HOPS},
+    {"pcie.aspm", OF_CARD, check_aspm, READS_HOPS, {F_VIRTUALIZATION}},
     {"pcie.expected", OF_MACHINE, check_addresses},
 
     {"firmware.bar", OF_CARD, check_bars},
@@ -86,7 +86,7 @@ const struct check CHECKS[] = {
      OF_ANSWERING,
      check_nvlink_errors,
      NVIDIA_ONLY | COUNTS_ERRORS,
-     {L_NUMBER, L_ACTIVE, L_REPLAYS, L_RECOVERIES, L_CRC_ERRORS}},
+     {L_NUMBER, L_ACTIVE, L_REPLAYS, L_RECOVERIES, L_CRC_ERRORS, F_MIG}},
     {"link.xgmi", OF_ANSWERING, check_xgmi, AMD_ONLY, {N_BUS_ID, N_PATH}},
     {"link.peer-access", OF_ANSWERING, check_peer_access, NVIDIA_ONLY, {LINKS, N_BUS_ID, N_P2P_READ}},
 
