@@ -120,6 +120,7 @@ def test_an_archive_gives_the_same_diagnosis_and_names_nobody(clinic):
     clinic.log(
         "NVRM: Xid (PCI:0000:3b:00): 94, pid=4100, name=a, secret, Contained: SM (0x1). RST: Yes",
         "amdgpu 0000:d0:00.0: amdgpu: [gfxhub] page fault (src_id:0, for process (secret) pid 5 thread secret pid 6)",
+        "xe 0000:d1:00.0: [drm] GT0: Timedout job: seqno=5, lrc_seqno=5, guc_id=2, flags=0x0 in secret [9]",
         "audit: user=secret",
     )
     live, sent, content = resent(clinic)

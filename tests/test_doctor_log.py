@@ -86,6 +86,36 @@ def test_only_the_last_boot_can_fail(clinic, content, remarks):
     assert of_file(clinic, content).remarks == remarks
 
 
+@pytest.mark.parametrize(
+    ("driver", "text", "check", "level"),
+    [
+        (
+            "amdgpu",
+            "amdgpu: socket: 0, die: 0, 1 new uncorrectable hardware errors detected in umc block",
+            "amdgpu",
+            "fail",
+        ),
+        ("amdgpu", "amdgpu: socket: 0, die: 0 2 correctable hardware errors detected in umc block", "amdgpu", "info"),
+        ("amdgpu", "amdgpu: RAS records:95 exceeds 90% of threshold:100", "amdgpu", "warn"),
+        ("amdgpu", "amdgpu: RAS records:101 exceed threshold:100", "amdgpu", "fail"),
+        ("amdgpu", "amdgpu: This GPU is in BAD status.", "amdgpu", "fail"),
+        ("amdgpu", "amdgpu: ring gfx_0.0.0 timeout, signaled seq=5, emitted seq=7", "amdgpu", "warn"),
+        ("amdgpu", "device lost from bus!", "bus", "fail"),
+        ("i915", "[drm] GPU HANG: ecode 12:1:85dffffb, in job [9]", "intel", "warn"),
+        ("i915", "[drm] *ERROR* GT0: GUC: Engine reset failed on 0:0 (rcs0) because 0x00000000", "intel", "warn"),
+        ("i915", "[drm] GT0: Resetting chip for stopped heartbeat on rcs0", "intel", "warn"),
+        ("i915", "[drm] device wedged, needs recovery", "intel", "fail"),
+        ("xe", "[drm] GT0: reset started", "intel", "warn"),
+        ("xe", "[drm] GT0: Timedout job: seqno=5, lrc_seqno=5, guc_id=2, flags=0x0 in job [9]", "intel", "info"),
+        ("pcieport", "DPC: containment event, status:0x1f03, ERR_FATAL received from 0000:3b:00.0", "aer", "fail"),
+        ("nvidia", "Unable to change power state from D3cold to D0, device inaccessible", "bus", "fail"),
+        ("nvidia", "can't change power state from D3cold to D0 (config space inaccessible)", "bus", "fail"),
+    ],
+)
+def test_the_kernels_own_words(clinic, driver, text, check, level):
+    assert of_file(clinic, f"{driver} 0000:{GPU}: {text}").remarks == [(f"kernel-log.{check}", level, GPU)]
+
+
 def test_other_programs_lines_do_not_count(clinic):
     lines = [
         f"kernel: [ 3600.000000] {FALL}",

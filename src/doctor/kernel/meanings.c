@@ -20,6 +20,7 @@
 #define NOT_STARTED                                                                                                    \
     "the driver could not start the GPU", "read the driver's lines before it; power the machine off and on", OF_START
 #define HUNG "work hung the GPU", "restart the job; if other jobs do the same, change the driver or the card"
+#define WAS_RESET "the driver reset the GPU", "restart its jobs; if it keeps coming back, change the driver or the card"
 #define NOT_RESET "a reset of the GPU failed", REMEDY_POWER_CYCLE
 
 /* The first rule with a needle in the line decides. One without words ends the search. */
@@ -55,7 +56,7 @@ static const struct rule OF_SWITCH[] = {
 };
 
 static const struct rule OF_AMD[] = {
-    {{" 0 uncorrectable", " 0 correctable", " 0 new ", " 0 deferred"}},
+    {{" 0 uncorrectable", " 0 correctable", " 0 deferred"}},
     {{"uncorrectable hardware error", "poison consumption", "poison is consumed", "Uncorrectable error detected"},
      {TOPIC_AMDGPU, LEVEL_FAIL, "a hardware error could not be corrected", REMEDY_RESET_OR_SERVICE}},
     {{" deferred hardware error"},
@@ -65,14 +66,14 @@ static const struct rule OF_AMD[] = {
     {{"Fatal error during GPU init", "amdgpu_device_ip_init failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_STARTED}},
     {{"GPU Recovery Failed", "ASIC reset failed", "mode1 reset failed", "GPU reset end with ret = -"},
      {TOPIC_AMDGPU, LEVEL_FAIL, NOT_RESET}},
-    {{"reaches threshold value", "exceed threshold"},
+    {{"reaches threshold value", "exceed threshold", "GPU is in BAD status"},
      {TOPIC_AMDGPU, LEVEL_FAIL, "too many memory pages are bad", REMEDY_REPLACE}},
+    {{"exceeds 90% of threshold"},
+     {TOPIC_AMDGPU, LEVEL_WARN, "almost too many memory pages are bad", "plan to replace the card"}},
     {{"GPU over temperature", "Critical Temperature Fault"},
      {TOPIC_AMDGPU, LEVEL_FAIL, "the GPU overheated", REMEDY_COOLING}},
     {{"but soft recovered"}, {TOPIC_AMDGPU, LEVEL_INFO, "a job hung, and was ended"}},
-    {{"GPU reset begin"},
-     {TOPIC_AMDGPU, LEVEL_WARN, "the driver reset the GPU",
-      "restart its jobs; if it keeps coming back, change the driver or the card"}},
+    {{"GPU reset begin"}, {TOPIC_AMDGPU, LEVEL_WARN, WAS_RESET}},
     {{"timeout, signaled seq"}, {TOPIC_AMDGPU, LEVEL_WARN, HUNG}},
     {{" page fault (", "GPU fault detected"},
      {TOPIC_AMDGPU, LEVEL_INFO, "a job used a bad GPU address", "debug the job"}},
@@ -82,9 +83,11 @@ static const struct rule OF_AMD[] = {
 static const struct rule OF_AMD_RESET[] = {{{") failed"}, {TOPIC_AMDGPU, LEVEL_FAIL, NOT_RESET}}, {{NULL}}};
 
 static const struct rule OF_DRM[] = {
-    {{"as wedged", "declaring it wedged", "Failed to reset chip"},
+    {{"as wedged", "declaring it wedged", "device wedged, needs recovery", "Failed to reset chip"},
      {TOPIC_INTEL, LEVEL_FAIL, "the driver has given the GPU up", REMEDY_RESET}},
-    {{"GPU HANG:", "Engine reset: "}, {TOPIC_INTEL, LEVEL_WARN, HUNG}},
+    {{"GPU HANG:", "Engine reset: ", "Engine reset failed"}, {TOPIC_INTEL, LEVEL_WARN, HUNG}},
+    {{"Resetting chip for ", ": reset started"}, {TOPIC_INTEL, LEVEL_WARN, WAS_RESET}},
+    {{"Timedout job: "}, {TOPIC_INTEL, LEVEL_INFO, "a job hung or was killed, and its work was dropped"}},
     {{NULL}},
 };
 
@@ -97,7 +100,7 @@ static const struct rule OF_LINK[] = {
     {{"DPC: containment event"}, UNCORRECTED},
     {{"): Link Down"},
      {TOPIC_AER, LEVEL_WARN, "a PCIe link went down", "unless a reset did that, " REMEDY_RESEAT, OF_ANY_DEVICE}},
-    {{"device inaccessible"},
+    {{"device inaccessible", "(config space inaccessible)"},
      {TOPIC_BUS, LEVEL_FAIL, "the device did not wake up", REMEDY_POWER_CYCLE, OF_ANY_DEVICE | TAKES_GPU_AWAY}},
     {{NULL}},
 };
@@ -115,7 +118,7 @@ static const struct family {
     {"NVRM: ", OF_NVIDIA},        {"SXid (", OF_SWITCH},       {"detected NVSwitch", OF_SWITCH},
     {"GPU reset(", OF_AMD_RESET}, {"amdgpu", OF_AMD},          {"[drm]", OF_DRM},
     {"PCIe Bus Error", OF_PORT},  {" received", OF_ROOT_PORT}, {": BAR ", OF_RESOURCE},
-    {"pcieport ", OF_LINK},       {" to D0, ", OF_LINK},
+    {"pcieport ", OF_LINK},       {" to D0", OF_LINK},
 };
 
 struct meaning meaning_of_pcie_error(bool is_corrected)

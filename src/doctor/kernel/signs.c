@@ -104,7 +104,7 @@ static void begin_boot(struct kernel_log *log)
 /* Leaves out the names of processes. One in an Xid has up to 15 characters of any kind, and the rest matters. */
 static void save_line(const struct kernel_log *log, char *line)
 {
-    static const char *const BEFORE_NAMES[] = {"rocess ", ", in ", "comm"};
+    static const char *const BEFORE_NAMES[] = {"rocess ", ", in ", "comm", ", flags=0x"};
     const size_t longest_name = 15;
     if (!log->excerpt)
         return;
