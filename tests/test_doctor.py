@@ -48,6 +48,17 @@ def test_without_any_gpu_nothing_is_known(machine):
     assert (result.status, "no GPU shows" in result.out) == (3, True)
 
 
+def test_a_system_service_is_no_container_and_no_job(clinic):
+    clinic.write("proc/self/cgroup", "0::/system.slice/anysmi-serve.service\n")
+    variables = {"INVOCATION_ID": "0a1b", "XDG_RUNTIME_DIR": str(clinic.folder)}
+    diagnosis = clinic.rules("- DeviceGetCount_v2 = 7").doctor("--only", "driver.count", env=variables)
+    assert diagnosis.remarks == [("driver.count", "fail", "7b:00.0")]
+
+
+def test_a_library_that_is_missing_here_says_nothing_of_another_machines_files(clinic):
+    assert clinic.without_nvidia().doctor("--only", "driver.answers").remarks == [("driver.answers", "unknown", None)]
+
+
 def test_a_devices_text_stays_text(clinic):
     result = clinic.nic(1, fw_ver="\033[2J28").run("doctor")
     assert (result.status, "\033" in result.out) == (1, False)
