@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "accept/ledger.h"
+#include "doctor/doctor.h"
 #include "stress/burn.h"
 
 struct accept_options {

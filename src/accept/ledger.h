@@ -1,7 +1,6 @@
 /* The findings of every step, about one set of devices, however many times the machine is read. */
 #pragma once
 
-#include "doctor/doctor.h"
 #include "stress/subjects.h"
 
 enum step {

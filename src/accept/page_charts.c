@@ -2,7 +2,6 @@
 #include "accept/traces.h"
 #include "base/memory.h"
 #include "base/number.h"
-#include "base/text.h"
 
 enum {
     WIDTH = 900,

@@ -1,11 +1,11 @@
 #include "accept/vendor_test.h"
 
+#include <math.h>
 #include <poll.h>
 
 #include "base/clock.h"
 #include "base/interruption.h"
 #include "base/memory.h"
-#include "base/number.h"
 #include "base/text.h"
 #include "health/heat.h"
 #include "sources/adapter/launch.h"

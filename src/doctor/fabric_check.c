@@ -1,5 +1,4 @@
 #include "base/file.h"
-#include "base/memory.h"
 #include "base/text.h"
 #include "doctor/checks.h"
 #include "sources/host/host.h"

@@ -1,7 +1,6 @@
 #include <sys/param.h>
 
 #include "base/file.h"
-#include "base/memory.h"
 #include "base/text.h"
 #include "doctor/checks.h"
 #include "sources/pci/config.h"

@@ -1,7 +1,8 @@
 #include "doctor/kernel/meanings.h"
 
+#include <string.h>
+
 #include "base/memory.h"
-#include "base/text.h"
 #include "doctor/remedies.h"
 
 #define CORRECTED                                                                                                      \

@@ -1,5 +1,6 @@
+#include <string.h>
+
 #include "base/memory.h"
-#include "base/text.h"
 #include "doctor/kernel/meanings.h"
 #include "doctor/remedies.h"
 
