@@ -15,6 +15,7 @@ install(FILES completion/_anysmi DESTINATION share/zsh/site-functions)
 install(FILES completion/_anysmi DESTINATION share/zsh/vendor-completions) # the only one in Debian's /usr/share
 install(FILES systemd/anysmi-daemon.service systemd/anysmi-serve.service DESTINATION lib/systemd/system)
 install(FILES systemd/anysmi.conf DESTINATION lib/sysusers.d)
+install(FILES systemd/90-anysmi.preset DESTINATION lib/systemd/system-preset)
 install(FILES ../README.md ../README.zh-CN.md DESTINATION ${doc})
 install(FILES ../LICENSE DESTINATION ${doc} RENAME copyright)
 install(DIRECTORY ../docs ../examples ../contrib DESTINATION ${doc})
@@ -62,6 +63,7 @@ set(CPACK_RPM_PRE_UNINSTALL_SCRIPT_FILE ${CMAKE_CURRENT_SOURCE_DIR}/prerm)
 set(CPACK_RPM_POST_INSTALL_SCRIPT_FILE ${CMAKE_CURRENT_SOURCE_DIR}/postinst)
 set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none")
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION
-    /usr/lib/systemd /usr/lib/systemd/system /usr/lib/sysusers.d /usr/share/man /usr/share/man/man1
+    /usr/lib/systemd /usr/lib/systemd/system /usr/lib/systemd/system-preset /usr/lib/sysusers.d
+    /usr/share/man /usr/share/man/man1
     /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/zsh /usr/share/zsh/site-functions)
 include(CPack)

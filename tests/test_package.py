@@ -52,6 +52,7 @@ def test_an_installed_package(machine, packages, kind):
         find layers/usr -name nvidia-smi -exec cat {{}} + > nvidia-smi.txt
         anysmi -L > list.txt
         systemd-analyze verify {UNITS} > verify.txt 2>&1
+        systemctl --root=/ preset {UNITS} >&2
         systemctl --root=/ is-enabled {UNITS} > enabled.txt || true
         id -Gn anysmi > groups.txt
         man --warnings anysmi > manual.txt 2> warnings.txt
