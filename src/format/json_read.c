@@ -64,13 +64,13 @@ static bool parse_time(const char *text, double *seconds)
     return fraction < 1 && rest && !*rest;
 }
 
-static bool to_value(const json_t *json, enum storage storage, struct value *value)
+static bool to_value(const json_t *json, enum field_id id, struct value *value)
 {
     *value = value_text(json_string_value(json));
-    switch (storage) {
+    switch (field_type(id)->storage) {
     case STORED_NUMBER:
         value->number = json_number_value(json);
-        return json_is_number(json);
+        return json_is_number(json) && field_can_hold(id, value->number);
     case STORED_FLAG:
         value->number = json_is_true(json);
         return json_is_boolean(json);
@@ -88,7 +88,7 @@ static bool read_values(struct reader *reader, const json_t *values, const json_
     FOR_EACH_FIELD (id, record->kind) {
         const json_t *json = json_object_get(values, FIELDS[id].name);
         struct value value = value_missing(status_named(json_object_get(unread, FIELDS[id].name)));
-        if (json && !json_is_null(json) && !to_value(json, field_type(id)->storage, &value))
+        if (json && !json_is_null(json) && !to_value(json, id, &value))
             return fail(reader->error, EXIT_USAGE, "its \"%s\" has the wrong type or form", FIELDS[id].name);
         if (value.status != STATUS_UNREAD)
             record_set(record, id, value);

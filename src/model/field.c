@@ -1,5 +1,8 @@
 #include "model/field.h"
 
+#include <limits.h>
+#include <math.h>
+
 const struct field FIELDS[FIELD_COUNT] = {
 #define KIND(kind)
 #define FIELD(id, name, aliases, type, flags, help) [id] = {name, aliases, TYPE_##type, flags, help},
@@ -28,4 +31,11 @@ enum kind field_kind(enum field_id id)
     while (id >= KINDS[kind].end)
         kind++;
     return kind;
+}
+
+bool field_can_hold(enum field_id id, double number)
+{
+    if (FIELDS[id].flags & UNSIGNED)
+        return number >= 0 && number <= UINT_MAX;
+    return fabs(number) <= 0x1p64 * (field_type(id)->scale ? field_type(id)->scale : 1);
 }

@@ -32,6 +32,7 @@ enum field_flags {
     VARIES = 0,
     FIXED = 1 << 0,        /* a loop reads it once */
     BARE_MISSING = 1 << 1, /* CSV has N/A without brackets */
+    UNSIGNED = 1 << 2,     /* its number can be cast to that */
 };
 
 struct field {
@@ -54,6 +55,9 @@ extern const struct kind_info KINDS[KIND_COUNT];
 #define FOR_EACH_FIELD(id, kind) for (enum field_id id = KINDS[kind].first; (id) < KINDS[kind].end; (id)++)
 
 enum kind field_kind(enum field_id id);
+
+/* No driver gives more than 64 bits, and sums and products of such numbers stay finite. */
+bool field_can_hold(enum field_id id, double number);
 
 static inline const struct type *field_type(enum field_id id)
 {

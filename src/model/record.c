@@ -55,6 +55,8 @@ struct value record_get(const struct record *record, enum field_id id)
 
 void record_set(struct record *record, enum field_id id, struct value value)
 {
+    if (value.status == STATUS_OK && field_type(id)->storage == STORED_NUMBER && !field_can_hold(id, value.number))
+        value = value_missing(STATUS_ERROR);
     bool is_text = value.status == STATUS_OK && field_type(id)->storage == STORED_TEXT;
     value.text = is_text ? allocated(strndup(value.text ? value.text : "", VALUE_TEXT_SIZE - 1)) : NULL;
     struct value *stored = slot(record, id);

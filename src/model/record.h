@@ -25,6 +25,8 @@ struct record record_new(enum kind kind);
 void record_free(struct record *record);
 
 struct value record_get(const struct record *record, enum field_id id);
+
+/* A number that the field cannot hold is stored as STATUS_ERROR. */
 void record_set(struct record *record, enum field_id id, struct value value);
 
 /* Forgets everything that a later sample could find different. */
