@@ -7,6 +7,7 @@
 enum {
     MAX_DEVICES = 256,
     MAX_INSTANCES = 64,     /* of one GPU */
+    MAX_LINKS = 128,        /* the same */
     MAX_SAVED_ROWS = 200000 /* of all lists together, in a file */
 };
 

@@ -4,10 +4,6 @@
 #include "sources/nvml/convert.h"
 #include "sources/nvml/readers.h"
 
-enum {
-    MOST_LINKS = 128
-};
-
 #define LINK_VALUE(what, ...) FIELD_VALUE(NVML_FI_DEV_NVLINK_##what, ITEM_SCOPE, __VA_ARGS__)
 #define ERRORS(what, field)                                                                                            \
     CALL("nvmlDeviceGetNvLinkErrorCounter", "diup", INPUTS(NVML_NVLINK_ERROR_DL_##what), OUTPUT(field, C_U64))
@@ -52,7 +48,7 @@ void read_links(struct target *gpu)
     if (!request_has_kind(&gpu->pending, KIND_LINK))
         return;
     target_open_list(gpu, KIND_LINK);
-    unsigned count = (unsigned)smaller(record_number(gpu->record, F_LINK_COUNT), MOST_LINKS);
+    unsigned count = (unsigned)smaller(record_number(gpu->record, F_LINK_COUNT), MAX_LINKS);
     for (unsigned rows = 0; rows < count;) {
         struct record values = record_new(KIND_LINK);
         struct target link = target_row(gpu, &rows);

@@ -7,7 +7,8 @@
 #include "format/report.h"
 
 enum {
-    MOST_MIB = 64
+    MOST_MIB = 64,
+    MOST_WARNINGS = 4096
 };
 
 static bool starts_json(const char *line)
@@ -45,11 +46,17 @@ static bool read_document(char *text, struct snapshot *snapshot, struct error *e
     return advise(error, "--from takes the output of `anysmi --json`, `nvidia-smi -q` or `nvidia-smi -q -x`");
 }
 
-static bool check_instances(const struct snapshot *snapshot, struct error *error)
+/* The rows of these lists are compared with each other. */
+static bool check_lists(const struct snapshot *snapshot, struct error *error)
 {
-    FOR_EACH_DEVICE (device, snapshot)
+    if (record_list(&snapshot->host, KIND_WARNING)->count > MOST_WARNINGS)
+        return fail(error, EXIT_USAGE, "it is over the limit of %d warnings", MOST_WARNINGS);
+    FOR_EACH_DEVICE (device, snapshot) {
         if (record_list(&device->record, KIND_INSTANCE)->count > MAX_INSTANCES)
             return fail(error, EXIT_USAGE, "GPU %u is over the limit of %d instances", device->index, MAX_INSTANCES);
+        if (record_list(&device->record, KIND_LINK)->count > MAX_LINKS)
+            return fail(error, EXIT_USAGE, "GPU %u is over the limit of %d links", device->index, MAX_LINKS);
+    }
     return true;
 }
 
@@ -57,7 +64,7 @@ bool saved_load(const char *path, struct snapshot *snapshot, struct error *error
 {
     struct error cause = {0};
     AUTO_FREE char *text = document_read(path, MOST_MIB, &cause);
-    if (text && read_document(text, snapshot, &cause) && check_instances(snapshot, &cause))
+    if (text && read_document(text, snapshot, &cause) && check_lists(snapshot, &cause))
         return true;
     fail(error, cause.code, "cannot read %s: %s", text_equal(path, "-") ? "standard input" : path, cause.message);
     return advise(error, "%s", cause.remedy);
