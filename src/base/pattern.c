@@ -60,6 +60,13 @@ struct pattern *pattern_compile(const char *source, struct error *error)
     return pattern;
 }
 
+size_t pattern_size(const struct pattern *pattern)
+{
+    size_t size = 0;
+    pcre2_pattern_info(pattern->code, PCRE2_INFO_SIZE, &size);
+    return size + pcre2_get_match_data_size(pattern->match);
+}
+
 void pattern_free(struct pattern *pattern)
 {
     if (!pattern)

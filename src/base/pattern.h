@@ -11,6 +11,9 @@ struct pattern;
 struct pattern *pattern_compile(const char *source, struct error *error);
 void pattern_free(struct pattern *pattern);
 
+/* In bytes. Repeats are written out, so a short source can make a large one. */
+size_t pattern_size(const struct pattern *pattern);
+
 /* The names of its groups, and NULL after the last. */
 const char *pattern_group_name(const struct pattern *pattern, unsigned position);
 

@@ -8,7 +8,9 @@
 
 enum {
     DEEPEST = 16,
-    MOST_VALUES = 20000 /* an alias counts each time that it is followed */
+    MOST_VALUES = 20000, /* an alias counts each time that it is followed */
+    MOST_TEXT_MIB = 4,   /* the same */
+    MOST_TAG_LINES = 16
 };
 
 bool yaml_fail(struct yaml_item item, const char *format, ...)
@@ -70,6 +72,16 @@ static void follow_event(struct outline *outline, const yaml_event_t *event)
     outline->depth -= type == YAML_MAPPING_END_EVENT || type == YAML_SEQUENCE_END_EVENT;
 }
 
+/* libyaml compares each of these with all before it, and gives no event until the last. */
+static bool check_tag_lines(struct yaml_file *file, const char *text)
+{
+    size_t count = 0;
+    while (count <= MOST_TAG_LINES && (text = strstr(text, "%TAG")))
+        count += strspn(text += strlen("%TAG"), " \t") > 0;
+    return count <= MOST_TAG_LINES || yaml_fail((struct yaml_item){file, NULL, ""},
+                                                "the file is over the limit of %d %%TAG lines", MOST_TAG_LINES);
+}
+
 /* The loader recurses as deep as the file nests, so the limits are checked before it runs. */
 static bool check_outline(struct yaml_file *file, yaml_parser_t *parser, const char *text)
 {
@@ -108,6 +120,13 @@ static bool run_pass(struct yaml_file *file, const char *text,
     return has_passed;
 }
 
+bool yaml_count_bytes(struct yaml_item item, size_t bytes)
+{
+    return (item.file->visited_bytes += bytes) <= (size_t)MOST_TEXT_MIB << 20 ||
+           yaml_fail(item, "with its aliases and patterns written out, the file is over the limit of %d MiB",
+                     MOST_TEXT_MIB);
+}
+
 static const char *scalar_of(const yaml_node_t *node)
 {
     return node && node->type == YAML_SCALAR_NODE ? (const char *)node->data.scalar.value : NULL;
@@ -122,13 +141,15 @@ static struct yaml_item item_of(struct yaml_file *file, yaml_node_t *node, const
     if (++file->visits > MOST_VALUES) {
         yaml_fail(item, "with its aliases written out, the file is over the limit of %d values", MOST_VALUES);
         item.node = NULL;
+    } else if (scalar && !yaml_count_bytes(item, node->data.scalar.length)) {
+        item.node = NULL;
     }
     return item;
 }
 
 bool yaml_file_parse(struct yaml_file *file, const char *text, struct yaml_item *root)
 {
-    if (!run_pass(file, text, check_outline) || !run_pass(file, text, load))
+    if (!check_tag_lines(file, text) || !run_pass(file, text, check_outline) || !run_pass(file, text, load))
         return false;
     yaml_node_t *node = yaml_document_get_root_node(&file->document);
     *root = item_of(file, node, "", node ? node->start_mark.line : 0);

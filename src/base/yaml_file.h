@@ -9,7 +9,7 @@ struct yaml_file {
     const char *name;
     yaml_document_t document;
     struct error *error; /* gets the first mistake */
-    size_t visits;
+    size_t visits, visited_bytes;
 };
 
 /* A value, and the key that it stands under. `node` is NULL if the key is absent or has no value. */
@@ -26,6 +26,9 @@ void yaml_file_free(struct yaml_file *file);
 
 /* Notes a mistake in the item, and returns false. */
 bool yaml_fail(struct yaml_item item, const char *format, ...) PRINTF_LIKE(2);
+
+/* Counts memory that is made of the item against the file's limit. */
+bool yaml_count_bytes(struct yaml_item item, size_t bytes);
 
 /*
  * Splits a mapping into `items`, by the NULL-ended `keys`. Each of those lists its spellings, separated by "|". Letter

@@ -54,6 +54,8 @@ static bool read_address(struct yaml_item item, char *text, size_t size)
 
 static bool load_list(struct yaml_item list, member_reader *read, char **joined)
 {
+    size_t length = 0;
+    size_t capacity = 0;
     for (size_t i = 0; i < yaml_count(list, YAML_SEQUENCE_NODE); i++) {
         struct yaml_item item = yaml_member(list, YAML_SEQUENCE_NODE, i);
         const char *text = "";
@@ -63,8 +65,8 @@ static bool load_list(struct yaml_item list, member_reader *read, char **joined)
         snprintf(copy, sizeof copy, "%s", text);
         if (read && !read(item, copy, sizeof copy))
             return false;
-        AUTO_FREE char *before = *joined;
-        *joined = text_format("%s%s%s", before ? before : "", before ? "|" : "", text_trim(copy));
+        *joined = reserve(*joined, &capacity, length + 1 + sizeof copy, 1);
+        length += (size_t)snprintf(*joined + length, capacity - length, "%s%s", i ? "|" : "", text_trim(copy));
     }
     return true;
 }

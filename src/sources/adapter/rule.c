@@ -103,7 +103,8 @@ static bool compile(struct yaml_item item, struct pattern **pattern)
     const char *source = "";
     struct error reason;
     return yaml_text(item, &source) &&
-           ((*pattern = pattern_compile(source, &reason)) || yaml_fail(item, "%s", reason.message));
+           ((*pattern = pattern_compile(source, &reason)) || yaml_fail(item, "%s", reason.message)) &&
+           yaml_count_bytes(item, pattern_size(*pattern));
 }
 
 static bool has_id_group(const struct pattern *pattern)
