@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -115,7 +116,8 @@ bool block_find(int file, off_t offset, off_t size, struct block *block)
     char window[SEARCH_SIZE];
     ssize_t length;
     for (size_t wanted = BLOCK_HEADER_SIZE;
-         offset < size && (length = pread(file, window, wanted, offset)) >= BLOCK_HEADER_SIZE; wanted = sizeof window) {
+         offset < size && (length = pread(file, window, wanted, offset)) >= BLOCK_HEADER_SIZE;
+         wanted = MIN(4 * wanted, sizeof window)) {
         size_t starts = (size_t)length - BLOCK_HEADER_SIZE + 1;
         for (const char *at = window; (at = memchr(at, *BLOCK_MARK, (size_t)(window + starts - at))); at++)
             if (parse_block_header(at, offset + (at - window), size, block))
@@ -125,13 +127,17 @@ bool block_find(int file, off_t offset, off_t size, struct block *block)
     return false;
 }
 
-bool block_is_torn(int file, off_t offset, off_t size)
+bool block_at(int file, off_t offset, off_t size, struct block *block)
 {
     char header[BLOCK_HEADER_SIZE];
+    return pread(file, header, sizeof header, offset) == sizeof header &&
+           parse_block_header(header, offset, size, block);
+}
+
+bool block_is_torn(int file, off_t offset, off_t size)
+{
     struct block block;
-    return size - offset < BLOCK_HEADER_SIZE ||
-           (pread(file, header, sizeof header, offset) == sizeof header &&
-            parse_block_header(header, offset, INT64_MAX, &block) && block.end >= size);
+    return size - offset < BLOCK_HEADER_SIZE || (block_at(file, offset, INT64_MAX, &block) && block.end >= size);
 }
 
 const struct bytes *block_pack(struct packer *packer, const struct chunk *chunk, uint64_t sequence)

@@ -9,7 +9,8 @@
 enum {
     LOG_VERSION = 1,
     FILE_HEADER_SIZE = 32,
-    BLOCK_HEADER_SIZE = 44
+    BLOCK_HEADER_SIZE = 44,
+    MOST_REREADS = 16 /* Damaged blocks may overlap. A reader gives up when they add up to this many times the file. */
 };
 
 enum file_kind {
@@ -40,6 +41,9 @@ struct block {
 
 /* Finds the first block from `offset` on whose header is sound, and that lies whole before `size`. */
 bool block_find(int file, off_t offset, off_t size, struct block *block);
+
+/* The same, for one that starts just there. */
+bool block_at(int file, off_t offset, off_t size, struct block *block);
 
 /* Whether the bytes from `offset` to `size` are at most one block, as a write that was broken off leaves them. */
 bool block_is_torn(int file, off_t offset, off_t size);

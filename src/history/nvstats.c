@@ -4,6 +4,7 @@
  */
 #include <float.h>
 #include <math.h>
+#include <sys/param.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -31,6 +32,7 @@ struct gathering {
     struct log_visit *visit;
     struct monitor columns;
     int64_t time, time_before;
+    off_t rereads_left; /* in bytes */
     int64_t readings[MAX_DEVICES][METRIC_COUNT];
 };
 
@@ -98,9 +100,11 @@ static size_t read_block(struct gathering *gathering, int file, off_t offset, co
         return 0;
     packed->data = reserve(packed->data, &packed->capacity, size, 1);
     plain->data = reserve(plain->data, &plain->capacity, length, 1);
-    bool is_sound = pread(file, packed->data, size, offset + BLOCK_HEAD) == (ssize_t)size &&
+    ssize_t got = gathering->rereads_left > 0 ? pread(file, packed->data, size, offset + BLOCK_HEAD) : 0;
+    bool is_sound = got == (ssize_t)size &&
                     uncompress((Bytef *)plain->data, &length, (Bytef *)packed->data, size) == Z_OK &&
                     read_records(gathering, plain->data, length);
+    gathering->rereads_left -= is_sound ? 0 : got;
     return is_sound ? (BLOCK_HEAD + size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT : 0;
 }
 
@@ -110,6 +114,7 @@ void nvstats_read(const char *path, int file, struct log_visit *visit)
     off_t size = lseek(file, 0, SEEK_END);
     off_t end = FIRST_BLOCK;
     gathering->visit = visit;
+    gathering->rereads_left = MOST_REREADS * MIN(size, INT64_MAX / MOST_REREADS);
     monitor_select(&gathering->columns, ALL_MONITOR_LETTERS, &(struct error){0});
     chunk_clear(&visit->chunk);
     *visit->chunk.host = '\0';

@@ -91,14 +91,15 @@ static off_t walk_blocks(struct walk *walk, int file, off_t size, bool is_journa
     struct log_visit *visit = walk->visit;
     struct block block;
     off_t end = FILE_HEADER_SIZE;
-    for (off_t at = end; !visit->has_ended && block_find(file, at, size, &block);) {
+    off_t wasted = 0;
+    for (off_t at = end; !visit->has_ended && wasted / MOST_REREADS < size && block_find(file, at, size, &block);) {
         struct block next;
         bool is_new = !is_journal || block.sequence > walk->sequence;
         bool is_wanted = is_new && periods_meet(visit->period, block.period);
-        bool is_in_doubt = block.sequence >= walk->checked_from || !block_find(file, block.end, size, &next) ||
-                           next.offset != block.end;
+        bool is_in_doubt = block.sequence >= walk->checked_from || !block_at(file, block.end, size, &next);
         if ((is_wanted || is_in_doubt) &&
             !block_unpack(&visit->packer, file, &block, is_wanted ? &visit->chunk : NULL)) {
+            wasted += block.end - block.offset;
             at = block.offset + 1;
             continue;
         }
