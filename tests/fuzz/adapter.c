@@ -1,0 +1,18 @@
+#include "sources/adapter/adapter.h"
+
+#include "format/metrics.h"
+#include "format/overview.h"
+#include "harness.h"
+#include "sources/adapter/reading.h"
+
+void read_outputs(const struct adapter *adapter, struct span outputs)
+{
+    struct reading reading;
+    reading_begin(&reading, adapter);
+    while (outputs.start)
+        reading_apply(&reading, adapter->commands, adapter->command_count, next_piece(&outputs), "output");
+    reading_finish(&reading);
+    overview_write(stdout, &(struct screen){80}, &reading.cards);
+    metrics_write(stdout, &reading.cards, "N/A");
+    reading_free(&reading);
+}

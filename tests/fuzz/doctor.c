@@ -1,0 +1,43 @@
+#include "doctor/doctor.h"
+
+#include "cli/doctor_output.h"
+#include "doctor/site.h"
+#include "format/findings.h"
+#include "harness.h"
+
+#define GPU(index, address)                                                                                            \
+    "{\"index\": " #index                                                                                              \
+    ", \"fields\": {\"vendor\": \"NVIDIA\", \"name\": \"NVIDIA H100\", \"pci.bus_id\": \"" address                     \
+    "\", \"vbios_version\": \"96.00.74\", \"temperature.gpu\": 60, \"memory.total\": 85520809984}}"
+
+static const char TWO_GPUS[] =
+    "{\"schema\": 1, \"host\": {}, \"devices\": [" GPU(0, "0000:3b:00.0") ", " GPU(1, "0000:3c:00.0") "]}";
+
+static const char *file_or(const char *path, const char *name, const char *text)
+{
+    return path ? path : put_file(name, span_of(text));
+}
+
+void run_doctor(struct checkup checkup)
+{
+    struct error error = {0};
+    struct site site = {0};
+    struct exam_options options = {
+        .machine = {{checkup.root ? checkup.root : ""}, file_or(checkup.machine, "two-gpus.json", TWO_GPUS)},
+        .site = &site,
+        .only = checkup.only,
+        .kernel_log = file_or(checkup.kernel_log, "empty", ""),
+        .will_save = true, /* which only keeps an excerpt of the log */
+    };
+    struct exam *exam =
+        site_load(&site, file_or(checkup.site, "empty", ""), "", &error) ? exam_open(&options, &error) : NULL;
+    if (exam) {
+        struct findings findings = {0};
+        exam_judge(exam, &findings);
+        write_diagnosis(stdout, &findings, true);
+        json_write(stdout, json_of_findings(&findings), true);
+        free(findings.items);
+    }
+    exam_close(exam);
+    site_free(&site);
+}

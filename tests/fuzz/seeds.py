@@ -1,0 +1,166 @@
+"""Each fuzz target's first inputs: what these functions make of the tests' fixtures, and the files in seeds/."""
+
+import gzip
+import json
+import re
+import struct
+import tempfile
+import zlib
+from pathlib import Path
+
+import logformat
+import zstandard
+from clinic import config, resource
+from machine import PROJECT, TESTS, Machine
+from test_fleet_compare import rate, report
+
+SAVED_USES = 7
+CSV = "0, Card, 65536, 40, 60000, 5, 8, 70.5\n1, Card, 64 GiB, N/A, 100 MiB, 99 %, 0, 300 W\n"
+
+
+def pieces(*parts):
+    return b"\n--\n".join(part if isinstance(part, bytes) else part.encode() for part in parts)
+
+
+def examples_in_docs(start):
+    for page in sorted(PROJECT.glob("docs/*.md")):
+        yield from (text for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S) if text.startswith(start))
+
+
+def outputs_for(adapter):
+    return [path.read_bytes() for path in sorted(TESTS.glob(f"outputs/{adapter.stem}/*"))]
+
+
+def with_extremes(text):
+    """The text, and copies in which every reading is huge, zero or below it."""
+    reading = r'(?<!"schema": )(?<!"index": )(?:(?<=: )|(?<=>)|(?<=, ))[0-9.]+(?=[ ,}<\n])'
+    return [text, *(re.sub(reading, number, text) for number in ("9" * 19, "-7", "4294967295", "0"))]
+
+
+def troubled_machine():
+    def gpu(index, **more):
+        fields = {"vendor": "NVIDIA", "name": "H100", "pci.bus_id": f"0000:{index}b:00.0", "numa_node": index}
+        peer = f"0000:{1 - index % 2}b:00.0"
+        link = {"link": 0, "active": True, "speed": 25e9, "remote.bus_id": peer, "errors.crc": 5}
+        return {"fields": fields, "links": [link], "peers": [{"bus_id": peer, "path": "PIX", "p2p.read": "OK"}], **more}
+
+    host = {"warnings": [{"source": "NVIDIA", "message": "broken; reload it", "exit_code": 9}]}
+    lost = gpu(2, fault={"reason": "lost", "message": "it fell off the bus"}, unread={"temperature.gpu": "lost"})
+    return json.dumps({"schema": 1, "host": host, "devices": [gpu(0), gpu(1), lost]})
+
+
+def saved():
+    example = (PROJECT / "examples/example-machine.json").read_text()
+    documents = [example, troubled_machine()]
+    with tempfile.TemporaryDirectory() as folder:
+        machine = Machine(Path(folder))
+        for scenario in ("server", "mig"):
+            machine.scenario(scenario)
+            documents += [machine.out("-i", 0, *options) for options in (["--json"], ["-q"], ["-q", "-x"])]
+    yield b"\0" + gzip.compress(example.encode(), mtime=0)
+    for document in documents:
+        for text in with_extremes(re.sub(r"  +", "  ", document) if document.startswith("{") else document):
+            yield from (bytes([use]) + text.encode() for use in range(SAVED_USES))
+
+
+def accept_reports():
+    failed = {"status": "fail", "complete": False, "findings": [{"level": "fail", "index": 1, "message": "too hot"}]}
+    for other in (report("b", rate("compute", 400)), report("b", {"vbios": "1"}), report("a", **failed)):
+        yield from (pieces(json.dumps(report("a")), text) for text in with_extremes(json.dumps(other)))
+
+
+def adapter_output():
+    yield pieces("", CSV)
+    yield pieces("", "index, name, memory.total, temperature.gpu, memory.free, util, mem, power\n" + CSV)
+    for adapter in sorted(PROJECT.glob("adapters/*.yaml")):
+        yield pieces(adapter.name, *outputs_for(adapter))
+        yield from (pieces(adapter.name, output) for output in outputs_for(adapter))
+
+
+def gpu_yaml():
+    yield from (pieces(text, CSV) for text in examples_in_docs("gpuconf"))
+    for adapter in sorted(PROJECT.glob("adapters/*.yaml")):
+        yield from (pieces(adapter.read_bytes(), output) for output in outputs_for(adapter))
+
+
+def doctor_yaml():
+    yield from map(pieces, examples_in_docs("limits"))
+
+
+def opened_blocks(log):
+    """Each block's sequence and period, and its content."""
+    at = logformat.HEADER
+    while at < len(log):
+        size, plain_size = struct.unpack_from("<II", log, at + 4)
+        yield log[at + 16 : at + 40] + zstandard.decompress(log[at + 44 : at + 44 + size], plain_size)
+        at += 44 + size
+
+
+def log():
+    cards = [logformat.card(0, "GPU-1", "0000:3b:00.0", "H100"), logformat.card(1)]
+    columns = {"power.draw": [[700, 650], [None, 1]], "utilization.gpu": [[0, 99], [5, 5]]}
+    events = [(logformat.DAY, "xid", cards[0], 79, "", ""), (logformat.DAY, "process_start", cards[1], 9, "al", "job")]
+    small = logformat.header() + logformat.block(cards, [logformat.DAY, logformat.DAY + 1000], columns, events)
+    for whole in (small, *(path.read_bytes() for path in sorted(TESTS.glob("logs/*.anysmi")))):
+        header, blocks = b"\2" + whole[:28], list(opened_blocks(whole))
+        yield b"\0" + whole
+        yield pieces(header, *(b"\4" + block for block in blocks))
+        yield pieces(header, b"\3" + logformat.header(b"ANYSMIJN")[:28], b"\5" + blocks[0])
+
+
+def nvstats():
+    blocks = [logformat.nvstats([second])[65568:] for second in range(3)]
+    yield b"\0" + b"".join(blocks)
+    yield pieces(*(b"\1" + zlib.decompress(block[12:]) for block in blocks))
+
+
+def pci_config():
+    yield pieces(config(aspm=2, acs=12, bars=(0xC5000000, 0xC), rebar=1 << 17, sticky=1)[:512], resource(size=1 << 28))
+    yield pieces(config(bars=(0xC5000000, 0xC))[:64], resource(size=0), "0x3ffc0")
+
+
+def gpu_metrics():
+    for version in ((1, 0), (1, 3), (1, 5), (2, 0), (2, 1), (3, 0)):
+        yield struct.pack("<HBB", 200, *version) + bytes(range(196))
+
+
+def host_list():
+    yield pieces(
+        "gpu[01-04,20],head:9000 https://gpu21/anysmi/", "\ufeff# rack\r\nr[1-2]n[1-3] slots=8\r\n[::1]:9477\n"
+    )
+
+
+def small_texts():
+    fdinfo = "drm-driver:\txe\ndrm-client-id:\t7\ndrm-pdev:\t0000:03:00.0\ndrm-resident-vram0:\t24 MiB\n"
+    fdinfo += (
+        "drm-engine-gfx:\t{0} ns\ndrm-cycles-ccs:\t{0}\ndrm-total-cycles-ccs:\t{0}0\ndrm-engine-capacity-ccs:\t4\n"
+    )
+    pod = "kubepods-pod0a1b2c3d_0000_4000_8000_000000000000.slice"
+    texts = [
+        [(fdinfo.format(5), fdinfo.format(9))],
+        [(f"0::/kubepods.slice/{pod}/cri-containerd-{'ab' * 32}.scope\n",), ("4:memory:/slurm/uid_9/job_51/step_0\n",)],
+        [("0-3,8,64-127\n",)],
+        [("09:30:00", "2026-12-25 10:00"), ("2h", "0"), ("2026-03-29", "2026-10-25T02:30:00")],
+        [("0,2-3",), ("GPU-e8a3b1e1,0000:2b:00.0,1650000000000",)],
+        [("1,0", "0"), ("GPU-e8a3b1e1", "")],
+        [("name,memory.used",), ("pid", "x"), ("MEMORY,ECC",), ("1.5m",)],
+        [("训练 e\u0301\033[2J python3", "wide")],
+    ]
+    yield from (bytes([reader]) + pieces(*each) for reader, inputs in enumerate(texts) for each in inputs)
+
+
+def kernel_log():
+    yield gzip.compress((TESTS / "fuzz/seeds/kernel_log/ring").read_bytes(), mtime=0)
+
+
+MAKERS = [
+    saved, accept_reports, adapter_output, gpu_yaml, doctor_yaml, log, nvstats, kernel_log, pci_config, gpu_metrics,
+    host_list, small_texts,
+]  # fmt: skip
+
+
+def write_seeds(target, folder):
+    make = next(each for each in MAKERS if each.__name__ == target)
+    kept = [path.read_bytes() for path in sorted(TESTS.glob(f"fuzz/seeds/{target}/*"))]
+    for number, seed in enumerate([*kept, *make()]):
+        (folder / f"seed-{number}").write_bytes(seed)

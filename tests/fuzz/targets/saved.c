@@ -1,0 +1,112 @@
+/* A saved machine, as JSON or as -q's text or XML. The first byte chooses what is then done with it. */
+#include <assert.h>
+
+#include "base/memory.h"
+#include "collect/collector.h"
+#include "format/json.h"
+#include "format/links.h"
+#include "format/listing.h"
+#include "format/metrics.h"
+#include "format/monitor.h"
+#include "format/overview.h"
+#include "format/query.h"
+#include "format/report.h"
+#include "format/summary.h"
+#include "harness.h"
+#include "sources/saved/saved.h"
+#include "topology/tree.h"
+
+static const struct collector_options OPTIONS = {{""}, "machine", .lists_driverless = true};
+
+static struct request everything(void)
+{
+    struct request request = {0};
+    for (enum kind kind = KIND_HOST; kind < KIND_COUNT; kind++)
+        request_add_kind(&request, kind);
+    return request;
+}
+
+static void print_tables(const struct snapshot *machine)
+{
+    overview_write(stdout, &(struct screen){80}, machine);
+    overview_write(stdout, &(struct screen){30, .has_bars = true, .has_unicode = true}, machine);
+    summary_write(stdout, machine);
+}
+
+static void print_lines(const struct snapshot *machine)
+{
+    listing_write(stdout, machine);
+    excluded_write(stdout, machine);
+    versions_write(stdout, machine);
+    metrics_write(stdout, machine, "N/A");
+    for (enum link_view view = VIEW_STATUS; view < LINK_VIEW_COUNT; view++)
+        links_write(stdout, view, ALL_LINKS, machine);
+    for (int is_pmon = 0; is_pmon <= 1; is_pmon++) {
+        struct monitor monitor = {is_pmon, .has_date = true, .has_time = true};
+        monitor_select(&monitor, is_pmon ? "um" : ALL_MONITOR_LETTERS, &(struct error){0});
+        monitor_write(stdout, &monitor, machine);
+    }
+}
+
+static void print_queries(const struct snapshot *machine)
+{
+    for (enum query_id id = QUERY_GPU; id < QUERY_COUNT; id++) {
+        struct query query = {id};
+        FOR_EACH_FIELD (field, query_kind(&query))
+            query.columns[query.count++] = (struct query_column){FIELDS[field].name, field, FIELDS[field].type};
+        csv_write_rows(stdout, &query, machine);
+    }
+}
+
+static void print_reports(const struct snapshot *machine)
+{
+    report_write(stdout, &(struct report){0}, machine);
+    report_write(stdout, &(struct report){.sections = ~0U}, machine);
+    report_write(stdout, &(struct report){.is_xml = true}, machine);
+}
+
+static void print_topology(const struct snapshot *machine)
+{
+    AUTO_TOPOLOGY struct topology topology = topology_of(machine, &OPTIONS);
+    AUTO_TREE struct tree tree = tree_of(&topology, "host");
+    tree_write_text(stdout, &tree);
+    tree_write_svg(stdout, &tree, "");
+}
+
+/* Whatever was read can be saved, and then opens again. */
+static void save_and_load(const struct snapshot *machine)
+{
+    struct request request = everything();
+    struct snapshot again;
+    struct error error = {0};
+    FILE *out = allocated(fopen("again", "we"));
+    json_write(out, json_of_snapshot(machine, &request, (struct row_filter){0}), true);
+    fclose(out);
+    snapshot_init(&again);
+    if (!saved_load("again", &again, &error))
+        fprintf(stderr, "%s\n", error.message);
+    assert(!error.code && again.count == machine->count);
+    snapshot_free(&again);
+    remove("again");
+}
+
+static void examine(const struct snapshot *machine)
+{
+    (void)machine;
+    run_doctor((struct checkup){OPTIONS.from});
+}
+
+void fuzz(struct span input)
+{
+    static void (*const USES[])(const struct snapshot *) = {print_tables,   print_lines,   print_queries, print_reports,
+                                                            print_topology, save_and_load, examine};
+    size_t use = next_byte(&input) % COUNT_OF(USES);
+    put_file(OPTIONS.from, input);
+    struct collector *collector = collector_open(&OPTIONS, &(struct error){0});
+    if (!collector)
+        return;
+    struct request request = everything();
+    collector_read(collector, &request);
+    USES[use](collector_snapshot(collector));
+    collector_close(collector);
+}
