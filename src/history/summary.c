@@ -13,7 +13,8 @@ enum {
     HALF = 1 << (EXACT_BITS - 1),
     BELOW_ZERO = 256,
     PAGE_SIZE = 256,
-    PAGE_COUNT = (56 - EXACT_BITS + 2) * HALF / PAGE_SIZE
+    PAGE_COUNT = (56 - EXACT_BITS + 2) * HALF / PAGE_SIZE,
+    MOST_PAGES = 65536 /* of all histograms together: 128 MiB */
 };
 
 const char *const STATISTIC_NAMES[STATISTIC_COUNT] = {"min", "mean", "p95", "max"};
@@ -32,7 +33,7 @@ static int64_t top_of(size_t bin)
 }
 
 /* A sample whose span is not known counts as the shortest, which matters only where no other has one. */
-static void spread_add(struct spread *spread, int64_t reading, int64_t span)
+static void spread_add(struct spread *spread, int64_t reading, int64_t span, size_t *page_count)
 {
     double weight = (double)MAX(span, 1);
     size_t bin = bin_of(reading);
@@ -43,13 +44,19 @@ static void spread_add(struct spread *spread, int64_t reading, int64_t span)
     spread->sum += (double)reading * weight;
     spread->weight += weight;
     double **page = &spread->pages[bin / PAGE_SIZE];
-    *page = *page ? *page : allocate_zeroed(PAGE_SIZE, sizeof **page);
-    (*page)[bin % PAGE_SIZE] += weight;
+    if (!*page && *page_count < MOST_PAGES) {
+        *page = allocate_zeroed(PAGE_SIZE, sizeof **page);
+        ++*page_count;
+    }
+    if (*page)
+        (*page)[bin % PAGE_SIZE] += weight;
+    else
+        spread->lacks_pages = true;
 }
 
 double spread_statistic(const struct spread *spread, enum statistic which)
 {
-    if (!spread->count)
+    if (!spread->count || (which == STATISTIC_95TH && spread->lacks_pages))
         return NAN;
     if (which == STATISTIC_MEAN)
         return spread->sum / spread->weight;
@@ -57,10 +64,12 @@ double spread_statistic(const struct spread *spread, enum statistic which)
         return (double)(which == STATISTIC_LEAST ? spread->least : spread->most);
     size_t bin = bin_of(spread->least);
     double seen = 0;
-    for (; bin < bin_of(spread->most); bin++)
-        if (spread->pages[bin / PAGE_SIZE] &&
-            100 * (seen += spread->pages[bin / PAGE_SIZE][bin % PAGE_SIZE]) >= 95 * spread->weight)
+    while (bin < bin_of(spread->most)) {
+        const double *page = spread->pages[bin / PAGE_SIZE];
+        if (page && 100 * (seen += page[bin % PAGE_SIZE]) >= 95 * spread->weight)
             break;
+        bin += page ? 1 : PAGE_SIZE - bin % PAGE_SIZE;
+    }
     return (double)MIN(top_of(bin), spread->most);
 }
 
@@ -121,13 +130,14 @@ static void add_totals(double *totals, const int64_t *readings, const struct pla
 }
 
 /* A lost GPU has no readings, and its time is not recorded. */
-static void add_sample(struct card_summary *card, const int64_t *readings, const struct places *places, int64_t span)
+static void add_sample(struct card_summary *card, const int64_t *readings, const struct places *places, int64_t span,
+                       size_t *page_count)
 {
     bool has_reading = false;
     for (int metric = 0; metric < METRIC_COUNT; metric++) {
         if (readings[metric] == NO_READING)
             continue;
-        spread_add(&card->spreads[metric], readings[metric], span);
+        spread_add(&card->spreads[metric], readings[metric], span, page_count);
         has_reading = true;
     }
     card->samples += has_reading;
@@ -143,7 +153,8 @@ void summary_add(struct history_summary *summary, const struct chunk *chunk)
     for (size_t place = 0; place < chunk->card_count && chunk->sample_count; place++) {
         struct card_summary *card = summary_of(summary, chunk->host, &chunk->cards[place]);
         for (size_t sample = 0; card && sample < chunk->sample_count; sample++)
-            add_sample(card, chunk_readings(chunk, sample, place), &places, chunk_sample(chunk, sample)[CELL_SPAN]);
+            add_sample(card, chunk_readings(chunk, sample, place), &places, chunk_sample(chunk, sample)[CELL_SPAN],
+                       &summary->page_count);
     }
 }
 

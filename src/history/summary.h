@@ -21,6 +21,7 @@ struct spread {
     double sum, weight; /* each reading counts by the time that it stands for */
     uint64_t count;
     double **pages; /* of a histogram */
+    bool lacks_pages;
 };
 
 struct card_summary {
@@ -36,6 +37,7 @@ struct history_summary {
     size_t count, capacity;
     struct period period;
     bool has_too_many_cards;
+    size_t page_count;
 };
 
 /* A card's place among them, or -1. */
@@ -54,5 +56,5 @@ enum statistic {
 
 extern const char *const STATISTIC_NAMES[STATISTIC_COUNT];
 
-/* In stored units; NAN if there was no reading. */
+/* In stored units; NAN if there was no reading, and for a percentile that had no room. */
 double spread_statistic(const struct spread *spread, enum statistic which);

@@ -65,3 +65,15 @@ def test_damaged_blocks_that_overlap_are_not_read_without_end(machine, start, ov
         (machine.folder / "log").write_bytes(start + overlapping * count + bytes(2**17) + sound)
         result = machine.run("replay", "-f", "log")
         assert ("00:00:00" in result.out, "skipped" in result.err) == (reaches_the_end, True)
+
+
+def test_percentiles_stop_at_the_limit_of_memory(machine):
+    """Each of these readings takes a page of its own."""
+    readings = [512 * step for step in range(32)] + [step << shift for shift in range(14, 38) for step in range(8, 12)]
+    times = [DAY + 1000 * second for second in range(len(readings))]
+    columns = dict.fromkeys(["power.draw", "temperature.gpu", "utilization.gpu"], [readings] * 256)
+    (machine.folder / "log").write_bytes(header() + block([card(index) for index in range(256)], times, columns))
+    first, *_, last = json.loads(machine.out("replay", "-f", "log", "--summary", "--json"))["devices"]
+    first, last = (each["fields"]["temperature.gpu"] for each in (first, last))
+    assert first["p95"] > first["mean"]
+    assert last == {**first, "p95": None}
