@@ -3,6 +3,7 @@ project(anysmi VERSION 0.1.0 LANGUAGES C)
 
 option(ANYSMI_TESTS "Build the unit tests and the stand-in driver library" OFF)
 option(ANYSMI_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(ANYSMI_FUZZ "Build the libFuzzer targets; needs clang and ANYSMI_SANITIZE" OFF)
 option(ANYSMI_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -61,4 +62,7 @@ add_subdirectory(packaging)
 
 if(ANYSMI_TESTS)
     add_subdirectory(tests)
+endif()
+if(ANYSMI_TESTS OR ANYSMI_FUZZ)
+    add_subdirectory(tests/fuzz)
 endif()
