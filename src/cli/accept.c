@@ -4,7 +4,7 @@
 #include "base/interruption.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/burn_output.h"
+#include "cli/burn_progress.h"
 #include "cli/doctor_output.h"
 #include "cli/judging.h"
 #include "format/findings.h"

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/shell.h"
 #include "base/text.h"
-#include "format/json.h"
+#include "cli/document.h"
 #include "format/metrics.h"
 #include "format/table.h"
 #include "model/derive.h"
@@ -24,7 +24,7 @@ static const struct table_column LIST_COLUMNS[] = {{"Name"}, {"Vendor"}, {"Appli
 static int list(const struct invocation *invocation, const struct catalog *catalog)
 {
     TABLE_OF(table, LIST_COLUMNS);
-    json_t *rows = json_array();
+    AUTO_JSON json_t *rows = json_array();
     for (const struct candidate *candidate = catalog->candidates; candidate < catalog->candidates + catalog->count;
          candidate++) {
         const struct adapter *adapter = candidate->adapter;
@@ -41,14 +41,10 @@ static int list(const struct invocation *invocation, const struct catalog *catal
                                         json_of_text(candidate->vendor), "built_in", candidate->is_built_in, "applies",
                                         candidate->applies, "looks_for", json_of_text(sign)));
     }
-    json_t *document = json_document();
-    json_object_set_new(document, "adapters", rows);
-    if (invocation->wants_json) {
-        json_write(stdout, document, false);
-    } else {
+    if (invocation->wants_json)
+        json_write(stdout, document_of("adapters", json_incref(rows)), false);
+    else
         table_write(stdout, &table, false);
-        json_decref(document);
-    }
     return EXIT_OK;
 }
 

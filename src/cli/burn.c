@@ -2,6 +2,8 @@
 #include "base/number.h"
 #include "base/text.h"
 #include "cli/burn_output.h"
+#include "cli/burn_progress.h"
+#include "cli/document.h"
 #include "cli/judging.h"
 #include "format/cell.h"
 #include "format/findings.h"
@@ -111,11 +113,8 @@ static int list(const struct subjects *subjects, const struct findings *findings
         printf("ID %u: %s, %.0fMB\n", subject->device->index, cell_of_text(subject->compute->name).text,
                floor(subject->compute->memory / 1e6));
     findings_write(stderr, findings, "");
-    if (as_json) {
-        json_t *document = json_document();
-        json_object_set_new(document, "gpus", json_of_subjects(subjects));
-        json_write(stdout, document, false);
-    }
+    if (as_json)
+        json_write(stdout, document_of("gpus", json_of_subjects(subjects)), false);
     return subjects->count ? EXIT_OK : LEVELS[LEVEL_UNKNOWN].exit_code;
 }
 

@@ -1,82 +1,27 @@
 #include "cli/burn_output.h"
 
 #include <inttypes.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "format/findings.h"
 #include "format/table.h"
 
 static const double TERA = 1e12;
 
-static struct cell figure(struct value value, const char *unit)
+struct cell figure_cell(struct value value, const char *unit)
 {
     return value.status == STATUS_OK ? cell_printf("%.0f%s", value.number, unit) : cell_of_text("-");
 }
 
-static struct cell power_cell(struct value power, struct value limit)
+struct cell power_cell(struct value power, struct value limit)
 {
-    return limit.status == STATUS_OK ? cell_printf("%s/%s", figure(power, "").text, figure(limit, " W").text)
-                                     : figure(power, " W");
+    return limit.status == STATUS_OK ? cell_printf("%s/%s", figure_cell(power, "").text, figure_cell(limit, " W").text)
+                                     : figure_cell(power, " W");
 }
 
-static struct cell rate_cell(double rate)
+struct cell rate_cell(double rate)
 {
     return rate ? cell_printf(rate >= 10 * TERA ? "%.1f" : "%.3g", rate / TERA) : cell_of_text("-");
-}
-
-static uint64_t errors_of(const struct burner *burner)
-{
-    return burner->report.wrong + burner->report.memory.bad_words + burner->report.memory.unchecked_chunks;
-}
-
-void clear_burn_progress(struct progress_display *display)
-{
-    if (display->lines)
-        fprintf(stderr, "\033[%dA\033[J", display->lines);
-    display->lines = 0;
-}
-
-/* Lines that scroll off a terminal cannot be drawn over. */
-static bool can_redraw(size_t lines)
-{
-    struct winsize size = {0};
-    const char *terminal = getenv("TERM");
-    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row > lines && size.ws_col >= 80 && terminal &&
-           !text_equal(terminal, "dumb");
-}
-
-void show_burn_progress(const struct burn *burn, void *context)
-{
-    static const char *const ENDINGS[] = {
-        [BURN_RUNNING] = "",    [BURN_FINISHED] = "",         [BURN_FAILED] = "  FAILED", [BURN_DIED] = "  DIED",
-        [BURN_HUNG] = "  HUNG", [BURN_TOO_HOT] = "  TOO HOT", [BURN_INTERRUPTED] = ""};
-    struct progress_display *display = context;
-    double seconds = burn->options->seconds;
-    double elapsed = burn->schedule.start ? smaller(clock_steady() - burn->schedule.start, seconds) : -1;
-    int tenth = elapsed < 0 ? 1 : 2 + (int)(10 * elapsed / seconds);
-    bool redraws = can_redraw(burn->subjects->count + 1);
-    if (!redraws && tenth == display->last_tenth)
-        return;
-    display->last_tenth = tenth;
-    clear_burn_progress(display);
-    if (elapsed < 0)
-        fputs("Trying the kernels and sweeping the memory\n", stderr);
-    else
-        fprintf(stderr, "%.0f of %g s\n", elapsed, seconds);
-    FOR_EACH_BURNER (burner, burn)
-        if (elapsed >= 0)
-            fprintf(stderr, "  GPU %-2u %8s TFLOPS %5s %11s  %" PRIu64 " errors%s\n", burner->subject.device->index,
-                    rate_cell(burner->ending <= BURN_FINISHED ? burner->report.latest_rate : 0).text,
-                    figure(burner->log.temperature, " C").text,
-                    power_cell(burner->log.power, burner->log.power_limit).text, errors_of(burner),
-                    ENDINGS[burner->ending]);
-    if (redraws)
-        display->lines = 1 + (elapsed < 0 ? 0 : (int)burn->subjects->count);
 }
 
 static const char *engine_key(const struct burner *burner)
@@ -98,7 +43,7 @@ static void write_table(FILE *out, const struct burn *burn)
         table_add(&table, PLAIN, rate_cell(burner_rate(burner)));
         table_add(&table, PLAIN, cell_printf("%" PRIu64, burner->report.right));
         table_add(&table, PLAIN, cell_printf("%.0f", burner->report.memory.held / 0x1p20));
-        table_add(&table, PLAIN, figure(burner->log.hottest, " C"));
+        table_add(&table, PLAIN, figure_cell(burner->log.hottest, " C"));
         table_add(&table, PLAIN, power_cell(burner->log.most_power, burner->log.power_limit));
     }
     table_fit(&table, 1, 10, 80);

@@ -1,16 +1,13 @@
+/* A burn's results, as a table or as JSON. */
 #pragma once
 
 #include <stdio.h>
 
+#include "format/cell.h"
 #include "stress/burn.h"
 
-struct progress_display {
-    int lines;      /* now on the terminal */
-    int last_tenth; /* of the run, where stderr is no terminal */
-};
-
-/* A burn's show_progress, with such a display as its context. It writes to stderr. */
-void show_burn_progress(const struct burn *burn, void *context);
-void clear_burn_progress(struct progress_display *display);
+struct cell figure_cell(struct value value, const char *unit);
+struct cell power_cell(struct value power, struct value limit);
+struct cell rate_cell(double rate);
 
 void write_burn(FILE *out, const struct burn *burn, const struct findings *findings, bool as_json);

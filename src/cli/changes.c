@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "cli/document.h"
 #include "format/cell.h"
-#include "format/json.h"
 
 enum result {
     CHANGED,
@@ -115,9 +115,7 @@ int changes_run(struct session *session, const struct changes *changes)
     }
 
     if (!is_text) {
-        json_t *document = json_document();
-        json_object_set(document, "changes", results);
-        json_write(session->out, document, false);
+        json_write(session->out, document_of("changes", json_incref(results)), false);
     } else if (!session->status && !changes->is_dry_run && !changes->write_done) {
         fputs("All done.\n", session->out);
     }

@@ -1,7 +1,7 @@
 /* A command parses its options, asks for a snapshot, prints, and chooses the exit code. */
 #pragma once
 
-#include "cli/options.h"
+#include "cli/values.h"
 #include "collect/collector.h"
 
 enum {
@@ -43,13 +43,11 @@ bool is_setting(const char *argument);
 struct monitor;
 bool parse_monitor_format(const char *words, struct monitor *monitor, struct error *error);
 
-/* messages.c: these write to stderr, with all text made printable. */
+/* messages.c: all text is made printable, and goes to stderr unless the name says otherwise. */
 void warn(const char *format, ...) PRINTF_LIKE(1);
+void warn_in_system_log(const char *format, ...) PRINTF_LIKE(1);
 int report(const struct error *error); /* returns the error's code */
 int report_for_gpu(const struct device *device, const struct error *error);
-
-/* handover.c: replaces this process with the real nvidia-smi, if PATH has one. */
-void hand_over(char **arguments);
 
 /* nvidia-smi's options, outside its commands, that anysmi does not have. */
 #define FOREIGN_OPTIONS                                                                                                \

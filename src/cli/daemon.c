@@ -1,14 +1,14 @@
 #include <fcntl.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <syslog.h>
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/interruption.h"
 #include "base/number.h"
-#include "base/unicode.h"
 #include "cli/command.h"
+#include "cli/document.h"
+#include "cli/pacing.h"
 #include "history/recorder.h"
 #include "history/views.h"
 
@@ -41,23 +41,13 @@ static const struct option OPTIONS[OPTION_COUNT] = {
     [STOP] = {"-t|--term", NULL, "Stop the daemon; -p and -j say which"},
 };
 
-static void say_in_system_log(const char *format, ...)
-{
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    syslog(LOG_DAEMON | LOG_WARNING, "%s", unicode_make_printable(text));
-}
-
 static bool parse(const struct invocation *invocation, struct recorder_options *options, struct error *error)
 {
     const char *const *values = invocation->values;
     struct monitor columns = {0};
     *options = (struct recorder_options){
         invocation->machine, .folder = values[PATH] ? values[PATH] : DEFAULT_LOG_FOLDER,
-        values[JOIN] ? values[JOIN] : "", USUAL_INTERVAL, .say = values[FOREGROUND] ? warn : say_in_system_log};
+        values[JOIN] ? values[JOIN] : "", USUAL_INTERVAL, .say = values[FOREGROUND] ? warn : warn_in_system_log};
     options->machine.ids = values[ID];
     if (invocation->machine.from)
         return fail(error, EXIT_USAGE, "a saved machine has nothing to record; leave out --from");
@@ -76,9 +66,7 @@ static bool parse(const struct invocation *invocation, struct recorder_options *
 
 static void acknowledge(const struct chunk *entry)
 {
-    json_t *document = json_document();
-    json_object_set_new(document, "time", json_of_moment(entry->cells[CELL_TIME]));
-    json_write(stdout, document, true);
+    json_write(stdout, document_of("time", json_of_moment(entry->cells[CELL_TIME])), true);
     fflush(stdout);
 }
 
@@ -89,13 +77,12 @@ static void let_go_of_terminal(int starter, unsigned char status)
     for (int standard = 0; standard <= 2; standard++)
         dup2(nothing, standard);
     if (write(starter, &status, 1) != 1)
-        say_in_system_log("the command that started the daemon has gone");
+        warn_in_system_log("the command that started the daemon has gone");
     close(starter);
 }
 
 static int record(const struct recorder_options *options, bool acknowledges, int starter)
 {
-    const double interval = options->interval;
     struct recorder recorder;
     struct error error;
     signal(SIGPIPE, SIG_IGN);
@@ -107,7 +94,7 @@ static int record(const struct recorder_options *options, bool acknowledges, int
     for (double due = clock_steady(); !status && !is_interrupted(); sleep_unless_interrupted(due)) {
         if (recorder_sample(&recorder) && acknowledges)
             acknowledge(&recorder.entry);
-        due += interval * larger(1, ceil((clock_steady() - due) / interval));
+        due = pacing_next(due, options->interval);
     }
     recorder_close(&recorder);
     return status;

@@ -3,9 +3,9 @@
 #include "base/memory.h"
 #include "base/set.h"
 #include "base/text.h"
+#include "cli/document.h"
 #include "doctor/checks.h"
 #include "format/cell.h"
-#include "format/json.h"
 
 enum {
     MARGIN = 9,
@@ -92,16 +92,12 @@ void write_diagnosis(FILE *out, const struct findings *findings, bool shows_pass
 
 void write_check_list(FILE *out, bool as_json)
 {
-    json_t *names = json_array();
-    json_t *document = json_document();
-    json_object_set_new(document, "checks", names);
+    AUTO_JSON json_t *names = json_array();
     for (size_t i = 0; i < CHECK_COUNT; i++) {
         json_array_append_new(names, json_string(CHECKS[i].name));
         if (!as_json)
             fprintf(out, "%s\n", CHECKS[i].name);
     }
     if (as_json)
-        json_write(out, document, false);
-    else
-        json_decref(document);
+        json_write(out, document_of("checks", json_incref(names)), false);
 }

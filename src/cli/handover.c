@@ -4,7 +4,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/command.h"
+#include "cli/refusal.h"
 
 /* Set for the program that takes over, so that another copy of anysmi, or a script around this one, cannot loop. */
 static const char HANDED_OVER[] = "ANYSMI_HANDED_OVER";

@@ -1,17 +1,34 @@
 #include <stdarg.h>
+#include <syslog.h>
 
 #include "base/text.h"
 #include "base/unicode.h"
 #include "cli/command.h"
 
-void warn(const char *format, ...)
+__attribute__((format(printf, 2, 0))) static void say(bool in_system_log, const char *format, va_list arguments)
 {
     char text[1024];
+    vsnprintf(text, sizeof text, format, arguments);
+    if (in_system_log)
+        syslog(LOG_DAEMON | LOG_WARNING, "%s", unicode_make_printable(text));
+    else
+        fprintf(stderr, "anysmi: %s\n", unicode_make_printable(text));
+}
+
+void warn(const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    say(false, format, arguments);
     va_end(arguments);
-    fprintf(stderr, "anysmi: %s\n", unicode_make_printable(text));
+}
+
+void warn_in_system_log(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(true, format, arguments);
+    va_end(arguments);
 }
 
 int report(const struct error *error)

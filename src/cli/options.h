@@ -38,27 +38,6 @@ const struct option *options_find(const struct option_table *table, const char *
 /* Its names and its value, as the help gives them. The caller frees it. */
 char *option_spelling(const struct option *option);
 
-/* Parses a number of seconds, or of `unit` seconds, that must be above zero. */
-bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error);
-
-/* Leaves the count as it is if there is no text. */
-bool parse_whole(const struct option *option, const char *text, unsigned least, unsigned most, unsigned *count,
-                 struct error *error);
-
-/* Parses a list of words, such as --format takes, into a bit for each of the `known` ones. */
-bool parse_words(const char *option, const char *text, const char *const *known, unsigned *bits, struct error *error);
-
-/* Checks the value of MISSING_OPTION, and makes it N/A if there is none. */
-bool parse_missing(const char **value, struct error *error);
-
-/* The bits that parse_words() gives for --format, whose lists of words all have this order. */
-enum {
-    FORMAT_CSV = 1 << 0,
-    FORMAT_NO_HEADER = 1 << 1,
-    FORMAT_NO_UNITS = 1 << 2,
-    FORMAT_JSON = 1 << 3
-};
-
 /* The members of options that several commands have. */
 #define ID_HELP "Only these: index, UUID, serial or bus id"
 #define ID_OPTION "-i|--id", "GPUS", ID_HELP

@@ -29,9 +29,14 @@ void pacing_hold_signals(void)
     is_holding = true;
 }
 
+double pacing_next(double due, double interval)
+{
+    return due + interval * larger(1, ceil((clock_steady() - due) / interval));
+}
+
 bool pacing_wait(double *due, double interval, int output, int status)
 {
-    *due += interval * larger(1, ceil((clock_steady() - *due) / interval));
+    *due = pacing_next(*due, interval);
     sigset_t ending;
     sigset_t usual;
     sigemptyset(&ending);

@@ -1,6 +1,6 @@
 #include "net/serve/serve.h"
 #include "cli/command.h"
-#include "format/json.h"
+#include "cli/document.h"
 
 static const double USUAL_SAMPLE_INTERVAL = 5;
 static const double USUAL_HEALTH_INTERVAL = 60;
@@ -37,13 +37,10 @@ static bool parse_interval(const char *option, const char *text, double *seconds
 static void announce(const char *url, const void *context)
 {
     const struct invocation *invocation = context;
-    if (invocation->wants_json) {
-        json_t *document = json_document();
-        json_object_set_new(document, "url", json_of_text(url));
-        json_write(stdout, document, true);
-    } else {
+    if (invocation->wants_json)
+        json_write(stdout, document_of("url", json_of_text(url)), true);
+    else
         printf("Listening on %s\n", url);
-    }
     fflush(stdout);
 }
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/document.h"
 #include "cli/show_plan.h"
-#include "format/json.h"
 #include "format/listing.h"
 #include "format/overview.h"
 #include "format/summary.h"
@@ -146,13 +146,10 @@ static void choose_view(struct session *session, struct plan *plan, struct view 
 
 static void write_own_version(const struct invocation *invocation)
 {
-    if (!invocation->wants_json) {
+    if (invocation->wants_json)
+        json_write(stdout, document_of("version", json_string(ANYSMI_VERSION)), false);
+    else
         puts("anysmi " ANYSMI_VERSION);
-        return;
-    }
-    json_t *document = json_document();
-    json_object_set_new(document, "version", json_string(ANYSMI_VERSION));
-    json_write(stdout, document, false);
 }
 
 /* Scripts take each row of a query for a GPU that they can use, unless they ask for its state. */
