@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from machine import BINARY, BUILD, PROJECT
@@ -23,7 +24,10 @@ from machine import BINARY, BUILD, PROJECT
         (["-Q"], 'unknown option "-Q"'),
         (["-L", "-q"], "cannot be combined"),
         (["-x", "--json"], "cannot be combined"),
-        (["--dry-run"], "does not go with"),
+        (["--dry-run"], "--dry-run goes with a setting"),
+        (["-L", "-c", 2], "-L does not go with -c, which changes a setting"),
+        (["-g", 0], '"-g"; see'),
+        (["dmon", "top"], 'unknown argument "top"'),
         (["-pl", 300, "-l", 1], "-l does not go with"),
         (["-pl", 300, "--dry"], "did you mean --dry-run?"),
         (["-i", 0, "nvlink", "-s"], "must come before its options"),
@@ -36,7 +40,7 @@ from machine import BINARY, BUILD, PROJECT
         (["--sysroot", "missing"], "not a folder"),
         (["dmon", "-s", "x"], "pucvmet"),
         (["pmon", "-s", "p"], '"um"'),
-        (["dmon", "-c", 0], "above 0"),
+        (["dmon", "-c", 0], "a whole number from 1"),
         (["dmon", "-o", "X"], "D and T"),
         (["nvlink", "-s", "-e"], "one of"),
         (["--\x1b[2J\nbogus"], '"--?[2J?bogus"'),
@@ -58,6 +62,12 @@ def test_a_mistake_gets_one_message_before_the_driver_starts(machine, arguments,
 )
 def test_harmless_spellings(machine, arguments):
     assert machine.out(*arguments) == "1, NVIDIA H100 PCIe\n"
+
+
+@pytest.mark.skipif(Path("/var/log/nvstats").exists(), reason="this machine has logs")
+def test_replay_without_logs_names_the_daemon(machine):
+    assert "`anysmi daemon` records there" in machine.refusal("replay")
+    assert "daemon" not in machine.refusal("replay", "-f", "missing")
 
 
 def test_version(machine):

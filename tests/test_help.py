@@ -36,6 +36,11 @@ def test_the_overall_help_leads_to_every_command(machine):
     assert set(helps(machine)) <= set(named)
 
 
+@pytest.mark.parametrize("words", [[], ["burn"], ["-pl"]])
+def test_help_as_a_word(machine, words):
+    assert machine.out("help", *words) == machine.out(*words, "--help")
+
+
 def test_the_help_names_every_long_option(machine):
     texts = helps(machine)
     texts[""] = texts.pop("-q") + texts.pop("-pl")

@@ -3,7 +3,6 @@
 #include "accept/page.h"
 #include "base/interruption.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "cli/burn_progress.h"
 #include "cli/doctor_output.h"
 #include "cli/judging.h"
@@ -31,6 +30,7 @@ static const struct option OPTIONS[OPTION_COUNT] = {
 };
 
 static const double USUAL_SECONDS = 30 * 60;
+static const double MOST_HOURS = 720;
 
 struct choices {
     struct accept_options options;
@@ -38,19 +38,6 @@ struct choices {
     struct progress_display display;
     const char *folder;
 };
-
-static bool parse_time(const char *text, double *seconds, struct error *error)
-{
-    static const char UNITS[] = "smh";
-    static const double LENGTHS[] = {1, 60, 3600};
-    const double longest = 30 * 24 * 3600;
-    AUTO_FREE char *digits = text_format("%.*s", (int)strcspn(text, UNITS), text);
-    const char *unit = text + strlen(digits);
-    if (text_to_number(digits, seconds) && strlen(unit) <= 1 &&
-        (*seconds *= *unit ? LENGTHS[strchr(UNITS, *unit) - UNITS] : 1) >= 1 && *seconds <= longest)
-        return true;
-    return fail(error, EXIT_USAGE, "--duration takes a time from 1s to 720h, such as 15m, not \"%.100s\"", text);
-}
 
 static void show_step(enum step step, const char *detail, void *display)
 {
@@ -70,9 +57,11 @@ static bool parse(const struct invocation *invocation, void *context, struct err
     double seconds = values[QUICK] ? usual_burn_options(&machine->source).seconds : USUAL_SECONDS;
     if (values[QUICK] && values[DURATION])
         return fail(error, EXIT_USAGE, "--quick and --duration cannot be combined");
-    if ((values[DURATION] && !parse_time(values[DURATION], &seconds, error)) ||
+    if (!parse_seconds("--duration", values[DURATION], 1, &seconds, error) ||
         !site_load(&choices->site, values[SITE], machine->source.root, error))
         return false;
+    if (seconds > MOST_HOURS * 3600)
+        return fail(error, EXIT_USAGE, "--duration takes at most %gh", MOST_HOURS);
     choices->folder = values[FOLDER] ? values[FOLDER] : ".";
     choices->options = (struct accept_options){*machine,  &choices->site,     seconds,          values[ALLOW_CPU],
                                                show_step, show_burn_progress, &choices->display};

@@ -1,7 +1,5 @@
-#include <ctype.h>
 #include <inttypes.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 #include "cli/allreduce_output.h"
 #include "cli/judging.h"
@@ -12,6 +10,7 @@ enum {
     STEP,
     FACTOR,
     RANKS,
+    THREADS,
     ID,
     ITERATIONS,
     WARM_UPS,
@@ -36,6 +35,7 @@ static const struct option OPTIONS[OPTION_COUNT] = {
     [STEP] = {"-i|--stepbytes", "SIZE", "Add this each time (1M)"},
     [FACTOR] = {"-f|--stepfactor", "N", "Or multiply by this"},
     [RANKS] = {"-g|--ngpus", "N", "Use the first so many GPUs (all)"},
+    [THREADS] = {"-t|--nthreads", "N", "Use N times as many GPUs as -g (1), as nccl-tests does", .is_rare = true},
     [ID] = {LONG_ID_OPTION},
     [ITERATIONS] = {"-n|--iters", "N", "Timed all-reduces of each size (20)"},
     [WARM_UPS] = {"-w|--warmup_iters", "N", "Untimed ones before them (1)"},
@@ -48,6 +48,12 @@ static const struct option OPTIONS[OPTION_COUNT] = {
     [ALLOW_CPU] = {ALLOW_CPU_OPTION},
 };
 
+static const char FOREIGN[] =
+    "-m|--agg_iters|-N|--run_cycles|-p|--parallel_init|-r|--root|-z|--blocking|-y|--stream_null|-G|--cudagraph|"
+    "-C|--report_cputime|-S|--report_timestamps|-J|--output_file|-a|--average|-R|--local_register|-x|--cta_policy|"
+    "-D|--device_implementation|-V|--device_cta_count|-M|--memory|-u|--unalign|-I|--per_iter_timing|"
+    "-K|--per_iter_skip|-H|--host_rma_implementation|-U|--tuning";
+
 struct choices {
     struct reduce_options options;
     unsigned ranks; /* 0 for all */
@@ -55,16 +61,10 @@ struct choices {
 
 static bool parse_size(const char *const *values, int option, uint64_t *bytes, struct error *error)
 {
-    static const char UNITS[] = "KMG";
+    double number;
     if (!values[option])
         return true;
-    AUTO_FREE char *digits = text_copy(values[option]);
-    char *last = digits + strlen(digits) - (*digits != '\0');
-    const char *unit = *last ? strchr(UNITS, toupper((unsigned char)*last)) : NULL;
-    double number;
-    if (unit)
-        *last = '\0';
-    if (!text_to_number(digits, &number) || (number *= unit ? 1 << 10 * (unit - UNITS + 1) : 1) < 1 || number > 0x1p40)
+    if (!read_size(values[option], 1, &number) || number < 1 || number > 0x1p40)
         return fail(error, EXIT_USAGE, "%s takes a size from 1 to 1024G, such as 128M, not \"%.100s\"",
                     text_last_name(OPTIONS[option].names), values[option]);
     *bytes = (uint64_t)number;
@@ -89,7 +89,18 @@ static bool check_sizes(const struct reduce_options *options, struct error *erro
     for (uint64_t size = options->least; size <= options->most; size = size_after(options, size))
         if (++count > MOST_SIZES)
             return fail(error, EXIT_USAGE, "that is more than %d sizes; give a larger -i, or -f 2", MOST_SIZES);
-    return count || fail(error, EXIT_USAGE, "-b is larger than -e");
+    return count || fail(error, EXIT_USAGE, "-b is larger than -e") || advise(error, "each is 32M unless it is given");
+}
+
+/* In nccl-tests, -g is for each thread. */
+static bool parse_ranks(const char *const *values, unsigned *ranks, struct error *error)
+{
+    unsigned threads = 1;
+    *ranks = values[THREADS] ? 1 : 0;
+    bool is_good = parse_whole(&OPTIONS[RANKS], values[RANKS], 1, MOST_RANKS, ranks, error) &&
+                   parse_whole(&OPTIONS[THREADS], values[THREADS], 1, MOST_RANKS, &threads, error);
+    *ranks *= threads;
+    return is_good;
 }
 
 static bool parse(const struct invocation *invocation, void *context, struct error *error)
@@ -100,16 +111,15 @@ static bool parse(const struct invocation *invocation, void *context, struct err
     *options = usual_reduce_options(&invocation->machine.source);
     options->may_use_nccl = !values[NO_NCCL];
     return parse_size(values, LEAST, &options->least, error) && parse_size(values, MOST, &options->most, error) &&
-           parse_size(values, STEP, &options->step, error) &&
+           (parse_size(values, STEP, &options->step, error) || advise(error, ID_IS_LONG)) &&
            parse_whole(&OPTIONS[FACTOR], values[FACTOR], 1, 1024, &options->factor, error) &&
-           parse_whole(&OPTIONS[RANKS], values[RANKS], 1, MOST_RANKS, &choices->ranks, error) &&
+           parse_ranks(values, &choices->ranks, error) &&
            parse_whole(&OPTIONS[ITERATIONS], values[ITERATIONS], 1, MOST_ROUNDS, &options->iterations, error) &&
            parse_whole(&OPTIONS[WARM_UPS], values[WARM_UPS], 0, MOST_ROUNDS, &options->warm_ups, error) &&
            parse_whole(&OPTIONS[CHECKS], values[CHECKS], 0, MOST_ROUNDS, &options->checks, error) &&
            parse_kinds("-d", values[ELEMENTS], ELEMENT_NAMES, ELEMENT_COUNT, &options->elements, error) &&
            parse_kinds("-o", values[REDUCTIONS], REDUCTION_NAMES, REDUCTION_COUNT, &options->reductions, error) &&
-           (!values[TIME_LIMIT] || parse_duration("-T", values[TIME_LIMIT], 1, &options->timeout, error)) &&
-           check_sizes(options, error);
+           parse_duration("-T", values[TIME_LIMIT], 1, &options->timeout, error) && check_sizes(options, error);
 }
 
 /* If a finding says why GPUs are missing, that is the answer, and not a complaint about -g. */
@@ -117,7 +127,8 @@ static bool fit(struct subjects *subjects, const struct findings *findings, void
 {
     const struct choices *choices = context;
     if (choices->ranks > subjects->count && !findings->count)
-        return fail(error, EXIT_USAGE, "-g asks for %u GPUs, and there are only %zu", choices->ranks, subjects->count);
+        return fail(error, EXIT_USAGE, "%u GPUs are asked for, and there are only %zu", choices->ranks,
+                    subjects->count);
     subjects->count = choices->ranks && choices->ranks < subjects->count ? choices->ranks : subjects->count;
     if (subjects->count > MOST_RANKS)
         return fail(error, EXIT_USAGE, "an all-reduce takes at most %d GPUs; choose them with -g or --id", MOST_RANKS);
@@ -152,6 +163,10 @@ static int run(struct invocation *invocation)
 }
 
 const struct command ALLREDUCE_COMMAND = {
-    "allreduce",      "Measure and check an all-reduce over the GPUs", {OPTIONS, OPTION_COUNT}, run,
-    .is_judge = true, .examples = "anysmi allreduce -b 8 -e 8G -f 2",
+    "allreduce",
+    "Measure and check an all-reduce over the GPUs",
+    {OPTIONS, OPTION_COUNT, FOREIGN, "nccl-tests'"},
+    run,
+    .is_judge = true,
+    .examples = "anysmi allreduce -b 8 -e 8G -f 2",
 };

@@ -1,5 +1,6 @@
 #include "base/interruption.h"
 #include "base/memory.h"
+#include "base/number.h"
 #include "base/text.h"
 #include "cli/bandwidth_output.h"
 #include "cli/judging.h"
@@ -90,23 +91,33 @@ static bool parse_choice(const struct invocation *invocation, struct choice *cho
     return is_good;
 }
 
+static bool parse_size(const char *text, size_t *bytes, struct error *error)
+{
+    const double most_mib = 8192; /* twice as many words fit a tally */
+    double size = 0;
+    if (text && (!read_size(text, 0x1p20, &size) || size < 1 || size > most_mib * 0x1p20 ||
+                 size != floor(size / 0x1p20) * 0x1p20))
+        return fail(error, EXIT_USAGE, "-b takes a whole number of MiB up to %g, or a size such as 1G, not \"%.100s\"",
+                    most_mib, text);
+    *bytes = (size_t)size;
+    return true;
+}
+
 static bool parse(const struct invocation *invocation, void *choice, struct error *error)
 {
     struct copy_options *options = &((struct choice *)choice)->options;
-    const unsigned most_mib = 8192; /* twice as many words fit a tally */
     const char *const *values = invocation->values;
-    unsigned mib = 0;
     *options = usual_copy_options(&invocation->machine.source);
     options->uses_mean = values[MEAN];
     options->verifies = !values[UNVERIFIED];
     options->binds = !values[UNBOUND];
     if (values[THEIR_JSON] && invocation->wants_json)
         return fail(error, EXIT_USAGE, "-j and --json cannot be combined");
-    bool is_good = parse_whole(&OPTIONS[SIZE], values[SIZE], 1, most_mib, &mib, error) &&
-                   parse_whole(&OPTIONS[SAMPLES], values[SAMPLES], 1, MOST_SAMPLES, &options->samples, error) &&
-                   parse_whole(&OPTIONS[LOOPS], values[LOOPS], 1, MOST_LOOPS, &options->loops, error);
-    options->bytes = (size_t)mib << 20;
-    return is_good && parse_choice(invocation, choice, error);
+    if (!parse_whole(&OPTIONS[SAMPLES], values[SAMPLES], 1, MOST_SAMPLES, &options->samples, error))
+        return advise(error, ID_IS_LONG);
+    return parse_size(values[SIZE], &options->bytes, error) &&
+           parse_whole(&OPTIONS[LOOPS], values[LOOPS], 1, MOST_LOOPS, &options->loops, error) &&
+           parse_choice(invocation, choice, error);
 }
 
 static bool fit(struct subjects *subjects, const struct findings *findings, void *choice, struct error *error)
@@ -167,14 +178,14 @@ static int run(struct invocation *invocation)
     static const struct stress_test TEST = {"bandwidth.start", ID, FORCE, ALLOW_CPU, parse, fit, judge};
     if (!invocation->values[LIST])
         return run_stress_test(&TEST, invocation, &(struct choice){0});
-    write_test_list();
+    write_test_list(invocation->wants_json);
     return EXIT_OK;
 }
 
 const struct command BANDWIDTH_COMMAND = {
     "bandwidth",
     "Measure and check copies over every link",
-    {OPTIONS, OPTION_COUNT},
+    {OPTIONS, OPTION_COUNT, "-H|--useHugePages|--minMsgSize|--maxMsgSize", "nvbandwidth's"},
     run,
     .operands = "[-t TEST...]",
     .is_judge = true,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/number.h"
 #include "base/text.h"
+#include "cli/document.h"
 #include "cli/judging.h"
 #include "format/findings.h"
 
@@ -29,12 +30,17 @@ static struct cell caption(const struct copy_test *test, size_t part)
                        part_name(test, part, false));
 }
 
-void write_test_list(void)
+void write_test_list(bool as_json)
 {
+    AUTO_JSON json_t *names = json_array();
     for (unsigned number = 0; number < COPY_TEST_COUNT; number++) {
         struct copy_test test = copy_test_at(number);
-        printf("%u, %s:\n\t%s\n\n", number, test.name, caption(&test, 2).text);
+        json_array_append_new(names, json_string(test.name));
+        if (!as_json)
+            printf("%u, %s:\n\t%s\n\n", number, test.name, caption(&test, 2).text);
     }
+    if (as_json)
+        json_write(stdout, document_of("tests", json_incref(names)), false);
 }
 
 static const char *of_first_gpu(const struct subjects *subjects, enum field_id id)

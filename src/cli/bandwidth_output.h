@@ -9,7 +9,7 @@ struct bandwidth_style {
     bool is_verbose, is_for_perf;
 };
 
-void write_test_list(void);
+void write_test_list(bool as_json);
 void write_bandwidth_head(const struct subjects *subjects);
 void write_matrices(const struct subjects *subjects, const struct matrices *matrices, struct bandwidth_style style);
 

@@ -45,14 +45,14 @@ static bool parse_memory(const char *text, struct burn_options *options, struct 
 {
     const double least_mib = 8;
     AUTO_FREE char *digits = text_format("%.*s", (int)strcspn(text, "%"), text);
-    bool is_share = text_equal(text + strlen(digits), "%");
-    double number;
-    if (!text_to_number(digits, &number) ||
-        (is_share ? number < 1 || number > 100 : number < least_mib || strchr(text, '%')))
-        return fail(error, EXIT_USAGE, "-m takes at least %.0f MiB, or a share from 1%% to 100%%, not \"%.100s\"",
-                    least_mib, text);
-    *(is_share ? &options->memory_share : &options->memory_bytes) = is_share ? number / 100 : number * 0x1p20;
-    return true;
+    double percent;
+    if (text_equal(text + strlen(digits), "%") && text_to_number(digits, &percent) && percent >= 1 && percent <= 100) {
+        options->memory_share = percent / 100;
+        return true;
+    }
+    return (read_size(text, 0x1p20, &options->memory_bytes) && options->memory_bytes >= least_mib * 0x1p20) ||
+           fail(error, EXIT_USAGE, "-m takes at least %.0f MiB, a size such as 4G, or 1%% to 100%%, not \"%.100s\"",
+                least_mib, text);
 }
 
 static bool parse_times(const struct invocation *invocation, struct burn_options *options, struct error *error)
@@ -62,15 +62,13 @@ static bool parse_times(const struct invocation *invocation, struct burn_options
     char *const *words = invocation->operands;
     if (*words && words[1])
         return fail(error, EXIT_USAGE, "burn takes one duration, and \"%.100s\" is a second", words[1]);
-    if ((*words && !parse_duration("the duration", *words, 1, &options->seconds, error)) ||
-        (values[STEPS] && !parse_duration("--steps", values[STEPS], 1, &options->step, error)) ||
+    if (!parse_seconds("the duration", *words, 0.1, &options->seconds, error) ||
+        !parse_seconds("--steps", values[STEPS], shortest_step, &options->step, error) ||
         (values[PATIENCE] && !text_equal(values[PATIENCE], "0") &&
          !parse_duration("-stts", values[PATIENCE], 1, &options->exit_patience, error)))
         return false;
-    if (options->seconds < 0.1)
-        return fail(error, EXIT_USAGE, "the duration must be at least 0.1 s");
-    return !values[STEPS] || (options->step >= shortest_step && options->step < options->seconds) ||
-           fail(error, EXIT_USAGE, "--steps takes at least %g s, and less than the duration", shortest_step);
+    return !values[STEPS] || options->step < options->seconds ||
+           fail(error, EXIT_USAGE, "--steps takes less than the duration, which is %g s", options->seconds);
 }
 
 /* gpu-burn's users write `-d -tc` for FP64. */
@@ -147,5 +145,5 @@ const struct command BURN_COMMAND = {
     .operands = "[SECONDS]",
     .is_judge = true,
     .examples = "anysmi burn 600\n"
-                "anysmi burn 60 -i 0,1 --fp64",
+                "anysmi burn 2h -i 0,1 --fp64",
 };

@@ -55,13 +55,11 @@ static bool parse(const struct invocation *invocation, struct recorder_options *
         return fail(error, EXIT_USAGE, "--json goes with --foreground");
     if (!monitor_select(&columns, values[SELECT] ? values[SELECT] : ALL_MONITOR_LETTERS, error) ||
         (values[JOIN] && !check_series(values[JOIN], error)) ||
-        (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &options->interval, error)))
+        !parse_seconds("-d", values[DELAY], SHORTEST_INTERVAL, &options->interval, error))
         return false;
     monitor_request(&columns, &options->metrics);
     options->machine.source.nap = NAP * smaller(options->interval, 1);
-    return (options->interval >= SHORTEST_INTERVAL ||
-            fail(error, EXIT_USAGE, "-d takes at least %g s", SHORTEST_INTERVAL)) &&
-           parse_whole(&OPTIONS[KEEP], values[KEEP], 1, MOST_DAYS, &options->kept_days, error);
+    return parse_whole(&OPTIONS[KEEP], values[KEEP], 1, MOST_DAYS, &options->kept_days, error);
 }
 
 static void acknowledge(const struct chunk *entry)

@@ -8,6 +8,7 @@
 #include "stress/subjects.h"
 
 #define LONG_ID_OPTION "--id", "GPUS", ID_HELP
+#define ID_IS_LONG "--id chooses GPUs here, and not -i"
 #define FORCE_OPTION "--force", NULL, "Also load GPUs that are in use"
 #define ALLOW_CPU_OPTION "--allow-cpu", NULL, "Also load OpenCL's processors, such as PoCL's"
 

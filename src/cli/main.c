@@ -76,6 +76,8 @@ int main(int count, char **original)
     if (!options_extract(&COMMON_OPTIONS, arguments, common, &error) || !apply_common(common, &invocation, &error))
         return exit_code_of_refusal(original, report(&error));
 
+    if (*arguments && text_equal(*arguments, "help"))
+        common[COMMON_HELP] = *arguments++;
     if (*arguments && is_foreign_command(*arguments))
         return refuse_command(*arguments, original, &invocation);
     const struct command *command = find_command(arguments);

@@ -1,7 +1,9 @@
 /* dmon and pmon. */
 #include "format/monitor.h"
 
-#include "base/text.h"
+#include <limits.h>
+#include <string.h>
+
 #include "cli/session.h"
 
 enum {
@@ -51,12 +53,6 @@ bool parse_monitor_format(const char *words, struct monitor *monitor, struct err
     return is_valid;
 }
 
-static bool parse_count(const char *text, unsigned *count, struct error *error)
-{
-    return (text_to_unsigned(text, UINT_MAX, count) && *count) ||
-           fail(error, EXIT_USAGE, "-c takes a number above 0, not \"%.100s\"", text);
-}
-
 static void write_sample(struct session *session, void *monitor)
 {
     monitor_write(session->out, monitor, session->snapshot);
@@ -70,8 +66,8 @@ static int run(struct invocation *invocation, struct monitor *monitor, const cha
     if (!monitor_select(monitor, values[SELECT] ? values[SELECT] : usual_letters, &error) ||
         (values[STAMPS] && !parse_stamps(values[STAMPS], monitor, &error)) ||
         (values[FORMAT] && !parse_monitor_format(values[FORMAT], monitor, &error)) ||
-        (values[COUNT] && !parse_count(values[COUNT], &schedule.count, &error)) ||
-        (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &schedule.interval, &error)))
+        !parse_whole(&DMON_OPTIONS[COUNT], values[COUNT], 1, UINT_MAX, &schedule.count, &error) ||
+        !parse_duration("-d", values[DELAY], 1, &schedule.interval, &error))
         return report(&error);
 
     SESSION(session);

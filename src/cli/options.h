@@ -16,7 +16,8 @@ struct option {
 struct option_table {
     const struct option *options;
     size_t count;
-    const char *foreign; /* nvidia-smi's options that anysmi does not have */
+    const char *foreign; /* the options of the tool that it replaces, which anysmi does not have */
+    const char *whose;   /* that tool's name in the genitive; NULL for nvidia-smi */
 };
 
 #define FOR_EACH_OPTION(option, table)                                                                                 \

@@ -1,21 +1,8 @@
 #include "cli/picking.h"
 
-#include "base/memory.h"
-#include "base/text.h"
 #include "format/cell.h"
-#include "sources/adapter/quantity.h"
 
 static const struct option OPTIONS[] = {PICK_OPTIONS};
-
-static bool parse_memory(const char *text, double *bytes, struct error *error)
-{
-    AUTO_FREE char *copy = text_copy(text);
-    struct value size;
-    if (!quantity_parse(copy, TYPE_BYTES, (struct span){0}, &size) || size.status != STATUS_OK)
-        return fail(error, EXIT_USAGE, "--min-free-memory takes MiB, or a size such as 40G, not \"%.100s\"", text);
-    *bytes = size.number;
-    return true;
-}
 
 bool parse_pick_options(const struct invocation *invocation, struct wish *wish, struct error *error)
 {
@@ -24,7 +11,9 @@ bool parse_pick_options(const struct invocation *invocation, struct wish *wish, 
     if (!values[PICK_COUNT] && !values[PICK_ID])
         return fail(error, EXIT_USAGE, "say how many GPUs with -n, or which with -i");
     return parse_whole(&OPTIONS[PICK_COUNT], values[PICK_COUNT], 1, MAX_DEVICES, &wish->count, error) &&
-           (!values[PICK_MEMORY] || parse_memory(values[PICK_MEMORY], &wish->least_free, error));
+           (!values[PICK_MEMORY] || read_size(values[PICK_MEMORY], 0x1p20, &wish->least_free) ||
+            fail(error, EXIT_USAGE, "--min-free-memory takes MiB, or a size such as 40G, not \"%.100s\"",
+                 values[PICK_MEMORY]));
 }
 
 static void say(const char *label, const char *words)

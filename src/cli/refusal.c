@@ -15,18 +15,35 @@ static void offer_options(struct suggestion *suggestion, const struct option_tab
         suggestion_offer(suggestion, option->names);
 }
 
-static bool is_known_elsewhere(const char *argument)
+static const char *first_setting(char **original)
 {
-    FOR_EACH (command, COMMANDS)
-        if ((*command)->name ? text_equal(argument, (*command)->name)
-                             : options_find(&(*command)->options, argument) != NULL)
-            return true;
-    return false;
+    while (*original && !is_setting(*original))
+        original++;
+    return *original;
 }
 
-static void advise_on_unknown(const struct command *asked, const char *argument, struct error *error)
+/* Without a command's name, a word may be known and still be out of place. Returns whether it is. */
+static bool describe_misplaced(const char *typed, char **original, struct error *error)
 {
-    AUTO_FREE char *typed = text_format("%.*s", (int)strcspn(argument, "="), argument);
+    const char *setting = first_setting(original + 1);
+    if (command_called(typed)) {
+        fail(error, EXIT_USAGE, "%s must come before its options", typed);
+        advise(error, "see `anysmi %s --help`", typed);
+    } else if (setting && options_find(&SHOW_COMMAND.options, typed)) {
+        fail(error, EXIT_USAGE, "%s does not go with %.40s, which changes a setting", typed, setting);
+        advise(error, "see `anysmi -pl --help` for the settings");
+    } else if (options_find(&SETTINGS_COMMAND.options, typed)) {
+        fail(error, EXIT_USAGE, "%s goes with a setting", typed);
+        advise(error, "see `anysmi -pl --help` for the settings");
+    } else {
+        return false;
+    }
+    return true;
+}
+
+/* One letter is near too many names, so it is offered only in its other case. */
+static void advise_on_unknown(const struct command *asked, const char *typed, struct error *error)
+{
     struct suggestion suggestion = {typed};
     offer_options(&suggestion, &COMMON_OPTIONS);
     FOR_EACH (command, COMMANDS) {
@@ -35,13 +52,9 @@ static void advise_on_unknown(const struct command *asked, const char *argument,
         else if (!asked->name)
             suggestion_offer(&suggestion, (*command)->name);
     }
-    bool is_misplaced = is_known_elsewhere(typed);
-    if (is_misplaced)
-        fail(error, EXIT_USAGE,
-             *typed == '-' ? "%s does not go with the other arguments" : "%s must come before its options", typed);
     if (asked->takes_command && *typed != '-')
         advise(error, "the command goes after --");
-    else if (*suggestion.best && !is_misplaced)
+    else if (*suggestion.best && (strlen(typed) > 2 || !suggestion.distance))
         advise(error, "did you mean %s?", suggestion.best);
     else
         advise(error, "see `anysmi %s%s--help`", asked->name ? asked->name : "", asked->name ? " " : "");
@@ -63,15 +76,22 @@ int refuse_leftovers(const struct command *command, char **arguments, char **ori
                      const struct invocation *invocation)
 {
     struct error error;
+    AUTO_FREE char *typed = text_format("%.*s", (int)strcspn(*arguments, "="), *arguments);
     for (char **argument = arguments; *argument; argument++) {
-        if (option_is(*argument, command->options.foreign)) {
-            fail(&error, EXIT_UNSUPPORTED, "anysmi does not have nvidia-smi's %.*s", (int)strcspn(*argument, "="),
-                 *argument);
+        const char *whose = command->options.whose;
+        if (!option_is(*argument, command->options.foreign))
+            continue;
+        fail(&error, EXIT_UNSUPPORTED, "anysmi does not have %s %.*s", whose ? whose : "nvidia-smi's",
+             (int)strcspn(*argument, "="), *argument);
+        if (!whose)
             return refuse_foreign(original, invocation, &error);
-        }
+        advise(&error, "leave it out, or use that tool");
+        return report(&error);
     }
-    fail(&error, EXIT_USAGE, "unknown %s \"%.100s\"", **arguments == '-' ? "option" : "argument", *arguments);
-    advise_on_unknown(command, *arguments, &error);
+    if (command->name || !describe_misplaced(typed, original, &error)) {
+        fail(&error, EXIT_USAGE, "unknown %s \"%.100s\"", *typed == '-' ? "option" : "argument", *arguments);
+        advise_on_unknown(command, typed, &error);
+    }
     return report(&error);
 }
 

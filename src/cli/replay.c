@@ -87,7 +87,8 @@ static bool open_logs(struct replay *replay, struct error *error)
     const char *const *values = replay->values;
     struct playback *playback = &replay->playback;
     if (!playback_open(playback, values[FILENAME] ? values[FILENAME] : DEFAULT_LOG_FOLDER, values[JOIN], error))
-        return false;
+        return !values[FILENAME] && error->code == EXIT_USAGE && !*error->remedy &&
+               advise(error, "`anysmi daemon` records there, and -f names another log or folder");
     replay->view.monitor.has_date = playback->count > 1;
     struct period day = values[BEGIN] || values[END] ? newest_day(playback) : ALL_TIME;
     return period_parse_within(values[BEGIN], values[END], day, &playback->period, error);

@@ -27,13 +27,6 @@ static const struct option OPTIONS[OPTION_COUNT] = {
     [DCGM_NAMES] = {"--dcgm-names", NULL, "Add dcgm-exporter's common metric names"},
 };
 
-static bool parse_interval(const char *option, const char *text, double *seconds, struct error *error)
-{
-    return (!text || parse_duration(option, text, 1, seconds, error)) &&
-           (*seconds >= SHORTEST_INTERVAL ||
-            fail(error, EXIT_USAGE, "%s takes at least %g s", option, SHORTEST_INTERVAL));
-}
-
 static void announce(const char *url, const void *context)
 {
     const struct invocation *invocation = context;
@@ -62,9 +55,10 @@ static int run(struct invocation *invocation)
         .context = invocation,
         .say = warn,
     };
-    bool has_served = parse_interval("-d", values[DELAY], &options.sample_interval, &error) &&
-                      parse_interval("--health-delay", values[HEALTH_DELAY], &options.health_interval, &error) &&
-                      site_load(&site, values[SITE], options.machine.source.root, &error) && serve(&options, &error);
+    bool has_served =
+        parse_seconds("-d", values[DELAY], SHORTEST_INTERVAL, &options.sample_interval, &error) &&
+        parse_seconds("--health-delay", values[HEALTH_DELAY], SHORTEST_INTERVAL, &options.health_interval, &error) &&
+        site_load(&site, values[SITE], options.machine.source.root, &error) && serve(&options, &error);
     site_free(&site);
     return has_served ? EXIT_OK : report(&error);
 }

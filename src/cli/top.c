@@ -24,7 +24,7 @@ static int run(struct invocation *invocation)
         advise(&error, "use `anysmi --json -l 1`");
         return report(&error);
     }
-    if (values[DELAY] && !parse_duration("-d", values[DELAY], 1, &interval, &error))
+    if (!parse_duration("-d", values[DELAY], 1, &interval, &error))
         return report(&error);
     invocation->machine.ids = values[ID];
     invocation->machine.lists_driverless = true;

@@ -3,8 +3,14 @@
 
 #include "cli/options.h"
 
-/* Parses a number of seconds, or of `unit` seconds, that must be above zero. */
+/* Reads a size such as 40G or 512MiB. A bare number counts in `unit` bytes. */
+bool read_size(const char *text, double unit, double *bytes);
+
+/* Parses a time such as 15m. A bare number counts in `unit` seconds. Without text, the time stays as it is. */
 bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error);
+
+/* The same for seconds, of which there must be at least so many. */
+bool parse_seconds(const char *option, const char *text, double least, double *seconds, struct error *error);
 
 /* Leaves the count as it is if there is no text. */
 bool parse_whole(const struct option *option, const char *text, unsigned least, unsigned most, unsigned *count,
