@@ -6,7 +6,7 @@
 #include "base/set.h"
 #include "base/text.h"
 #include "base/unicode.h"
-#include "cli/options.h"
+#include "cli/values.h"
 #include "format/cell.h"
 #include "format/query.h"
 #include "format/report.h"
