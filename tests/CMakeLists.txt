@@ -33,6 +33,7 @@ add_executable(products unit/products.c)
 target_link_libraries(products PRIVATE core)
 
 add_executable(deny_full standin/deny_full.c)
+add_executable(old_kernel standin/old_kernel.c)
 add_library(world MODULE standin/world.c)
 
 add_executable(generate_days ../bench/generate_days.c)

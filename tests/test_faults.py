@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import fcntl
 import json
 import os
 import signal
@@ -9,7 +10,7 @@ import xml.etree.ElementTree as ET
 from pathlib import Path
 
 import pytest
-from machine import wait_until
+from machine import BUILD, wait_until
 
 SIX = "- DeviceGetCount_v2 = 6"
 TEMPERATURES = ["--query-gpu=temperature.gpu", "--format=noheader"]
@@ -173,6 +174,22 @@ def test_the_child_holds_only_its_socket_and_dies_with_the_parent(machine):
         assert "libnvidia-ml" not in Path(f"/proc/{parent.pid}/maps").read_text()
         parent.kill()
     wait_until(lambda: not os.path.exists(child / "fd/3"))
+
+
+def test_on_an_old_kernel_the_child_closes_what_is_open_and_not_every_number_up_to_the_limit(machine):
+    machine.rules("0 DeviceGetTemperature = !hang")
+    under = [BUILD / "tests/old_kernel", "prlimit", "--nofile=64"]
+    with (
+        open(machine.trace) as file,
+        open(fcntl.fcntl(file, fcntl.F_DUPFD, 100)) as past_the_limit,
+        machine.start(under=under, pass_fds=[past_the_limit.fileno()]) as parent,
+    ):
+        try:
+            held = os.listdir(f"/proc/{hung_child(machine)}/fd")
+        finally:
+            parent.kill()
+        assert "3" in held
+        assert str(past_the_limit.fileno()) not in held
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 
 enum {
     CHILD_SOCKET = 3
@@ -21,13 +23,20 @@ enum {
 static const double DYING_SECONDS = 0.1;
 static const double RESUMING_SECONDS = 0.02;
 
+/* Linux has close_range since 5.9. Trying every number takes minutes where a container allows a billion. */
 static void close_from(int first)
 {
 #ifdef SYS_close_range
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
         return;
 #endif
-    for (int descriptor = first, limit = getdtablesize(); descriptor < limit; descriptor++) /* before Linux 5.9 */
+    AUTO_CLOSEDIR DIR *open_now = directory_open("/proc/self/fd");
+    for (const char *name; (name = directory_next(open_now));) {
+        int descriptor = (int)strtol(name, NULL, 10);
+        if (descriptor >= first && descriptor != dirfd(open_now))
+            close(descriptor);
+    }
+    for (int descriptor = first, limit = open_now ? 0 : getdtablesize(); descriptor < limit; descriptor++)
         close(descriptor);
 }
 
