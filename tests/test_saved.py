@@ -125,6 +125,14 @@ def test_a_lost_gpu_stays_lost(machine, form):
     assert (result.status, result.out) == (15, "[GPU is lost]\n61\n")
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_counts_of_64_bits_read_back(machine, form):
+    machine.rules("* DeviceGetSramEccErrorStatus = v1" + " -2L" * 11 + " 0", "* DeviceGetTotalEccErrors = -2L")
+    field = "ecc.errors.uncorrected.volatile.total"
+    counts = machine.rows(field, "--from", "-", stdin=save(machine, form))
+    assert min(map(int, counts)) >= 2**64 - 2
+
+
 def test_the_layout_of_430(machine):
     fields = "power.draw,power.limit,enforced.power.limit,ecc.mode.current,ecc.errors.uncorrected.volatile.total"
     stdin = OLD_REPORT.encode()

@@ -37,5 +37,5 @@ bool field_can_hold(enum field_id id, double number)
 {
     if (FIELDS[id].flags & UNSIGNED)
         return number >= 0 && number <= UINT_MAX;
-    return fabs(number) <= 0x1p64 * (field_type(id)->scale ? field_type(id)->scale : 1);
+    return fabs(number) <= 0x1p72 * (field_type(id)->scale ? field_type(id)->scale : 1);
 }

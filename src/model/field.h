@@ -56,7 +56,7 @@ extern const struct kind_info KINDS[KIND_COUNT];
 
 enum kind field_kind(enum field_id id);
 
-/* No driver gives more than 64 bits, and sums and products of such numbers stay finite. */
+/* There is room for sums of 64-bit counts, and for JSON rounding one up. Products of such numbers stay finite. */
 bool field_can_hold(enum field_id id, double number);
 
 static inline const struct type *field_type(enum field_id id)
