@@ -72,7 +72,8 @@ def test_a_display_server_is_no_job_but_takes_memory(server):
         "0 DeviceGetMemoryInfo_v2 = v2 85899345920L 524288001L 64412975103L 20962082816L",
     )
     assert server.picks("-n", 2, "--min-free-memory", 60000) == [0, 1]
-    assert server.picks("-n", 2, "--min-free-memory", "70G") == [2, 3]
+    for size in ("70G", "70 gib", " 70G ", "+70G", f"{70 << 30}Bytes"):
+        assert server.picks("-n", 2, "--min-free-memory", size) == [2, 3]
     assert "GPU 0-7: it has only 81419 MiB" in server.refusal("pick", "-n1", "--min-free-memory", "80GiB", status=6)
 
 

@@ -1,6 +1,8 @@
 #include "base/clock.h"
 
+#include "base/memory.h"
 #include "base/number.h"
+#include "base/text.h"
 
 static double seconds_on(clockid_t clock)
 {
@@ -34,6 +36,24 @@ void clock_sleep_until(double moment)
         struct timespec left = clock_until(moment);
         nanosleep(&left, NULL);
     }
+}
+
+bool clock_read_duration(const char *text, double unit, double *seconds)
+{
+    static const struct {
+        const char *names;
+        double seconds;
+    } UNITS[] = {{"s", 1}, {"m|min", 60}, {"h", 3600}, {"d", 24 * 3600}};
+    size_t length = strspn(text, "0123456789.");
+    AUTO_FREE char *digits = text_format("%.*s", (int)length, text);
+    const char *rest = text + length + strspn(text + length, " ");
+    double scale = *rest ? 0 : unit;
+    FOR_EACH (each, UNITS)
+        scale = text_is_one_of(rest, each->names) ? each->seconds : scale;
+    if (!scale || !text_to_number(digits, seconds))
+        return false;
+    *seconds *= scale;
+    return true;
 }
 
 struct date clock_date(double moment, const char *format, struct tm *(*split)(const time_t *, struct tm *))

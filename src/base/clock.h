@@ -1,6 +1,7 @@
 /* Time, in seconds. */
 #pragma once
 
+#include <stdbool.h>
 #include <time.h>
 
 /* Never steps back; for deadlines and intervals. */
@@ -13,6 +14,9 @@ double clock_wall(void);
 struct timespec clock_until(double moment);
 
 void clock_sleep_until(double moment);
+
+/* Reads a time such as 90s, 15m, 8h or 7d. A bare number counts in `unit` seconds, and with 0 is refused. */
+bool clock_read_duration(const char *text, double unit, double *seconds);
 
 struct date {
     char text[64];

@@ -64,7 +64,7 @@ static bool parse_size(const char *const *values, int option, uint64_t *bytes, s
     double number;
     if (!values[option])
         return true;
-    if (!read_size(values[option], 1, &number) || number < 1 || number > 0x1p40)
+    if (!read_size(values[option], "B", &number) || number < 1 || number > 0x1p40)
         return fail(error, EXIT_USAGE, "%s takes a size from 1 to 1024G, such as 128M, not \"%.100s\"",
                     text_last_name(OPTIONS[option].names), values[option]);
     *bytes = (uint64_t)number;

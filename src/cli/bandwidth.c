@@ -95,7 +95,7 @@ static bool parse_size(const char *text, size_t *bytes, struct error *error)
 {
     const double most_mib = 8192; /* twice as many words fit a tally */
     double size = 0;
-    if (text && (!read_size(text, 0x1p20, &size) || size < 1 || size > most_mib * 0x1p20 ||
+    if (text && (!read_size(text, "MiB", &size) || size < 1 || size > most_mib * 0x1p20 ||
                  size != floor(size / 0x1p20) * 0x1p20))
         return fail(error, EXIT_USAGE, "-b takes a whole number of MiB up to %g, or a size such as 1G, not \"%.100s\"",
                     most_mib, text);

@@ -50,7 +50,7 @@ static bool parse_memory(const char *text, struct burn_options *options, struct 
         options->memory_share = percent / 100;
         return true;
     }
-    return (read_size(text, 0x1p20, &options->memory_bytes) && options->memory_bytes >= least_mib * 0x1p20) ||
+    return (read_size(text, "MiB", &options->memory_bytes) && options->memory_bytes >= least_mib * 0x1p20) ||
            fail(error, EXIT_USAGE, "-m takes at least %.0f MiB, a size such as 4G, or 1%% to 100%%, not \"%.100s\"",
                 least_mib, text);
 }

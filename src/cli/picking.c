@@ -11,7 +11,7 @@ bool parse_pick_options(const struct invocation *invocation, struct wish *wish, 
     if (!values[PICK_COUNT] && !values[PICK_ID])
         return fail(error, EXIT_USAGE, "say how many GPUs with -n, or which with -i");
     return parse_whole(&OPTIONS[PICK_COUNT], values[PICK_COUNT], 1, MAX_DEVICES, &wish->count, error) &&
-           (!values[PICK_MEMORY] || read_size(values[PICK_MEMORY], 0x1p20, &wish->least_free) ||
+           (!values[PICK_MEMORY] || read_size(values[PICK_MEMORY], "MiB", &wish->least_free) ||
             fail(error, EXIT_USAGE, "--min-free-memory takes MiB, or a size such as 40G, not \"%.100s\"",
                  values[PICK_MEMORY]));
 }

@@ -2,42 +2,26 @@
 
 #include <ctype.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "sources/adapter/quantity.h"
 
-struct suffix {
-    const char *names;
-    double scale;
-};
-
-static const struct suffix TIMES[] = {{"s", 1}, {"m|min", 60}, {"h", 3600}, {"d", 24 * 3600}, {0}};
-static const struct suffix SIZES[] = {
-    {"B", 1}, {"K|KB|KiB", 0x1p10}, {"M|MB|MiB", 0x1p20}, {"G|GB|GiB", 0x1p30}, {"T|TB|TiB", 0x1p40}, {0}};
-
-/* A bare number counts in `unit`. */
-static bool read_amount(const char *text, const struct suffix *suffixes, double unit, double *amount)
+bool read_size(const char *text, const char *unit, double *bytes)
 {
-    size_t length = strspn(text, "0123456789.");
-    AUTO_FREE char *digits = text_format("%.*s", (int)length, text);
-    const char *rest = text + length + strspn(text + length, " ");
-    while (suffixes->names && !text_is_one_of(rest, suffixes->names))
-        suffixes++;
-    if (!text_to_number(digits, amount) || (*rest && !suffixes->names))
+    AUTO_FREE char *copy = text_copy(text);
+    struct value size;
+    if (!quantity_parse(copy, TYPE_BYTES, span_of(unit), &size) || size.status != STATUS_OK)
         return false;
-    *amount *= *rest ? suffixes->scale : unit;
+    *bytes = size.number;
     return true;
-}
-
-bool read_size(const char *text, double unit, double *bytes)
-{
-    return read_amount(text, SIZES, unit, bytes);
 }
 
 bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error)
 {
     const double shortest = 0.001;
     const double longest = 366 * 24 * 3600;
-    if (!text || (read_amount(text, TIMES, unit, seconds) && *seconds >= shortest && *seconds <= longest))
+    if (!text || (clock_read_duration(text, unit, seconds) && *seconds >= shortest && *seconds <= longest))
         return true;
     return fail(error, EXIT_USAGE,
                 "%s takes a number of %s or a time such as 15m, from a millisecond to a year, not \"%.100s\"", option,

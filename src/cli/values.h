@@ -3,8 +3,8 @@
 
 #include "cli/options.h"
 
-/* Reads a size such as 40G or 512MiB. A bare number counts in `unit` bytes. */
-bool read_size(const char *text, double unit, double *bytes);
+/* Reads a size such as 40G or 512MiB. A bare number counts in `unit`, such as "MiB". */
+bool read_size(const char *text, const char *unit, double *bytes);
 
 /* Parses a time such as 15m. A bare number counts in `unit` seconds. Without text, the time stays as it is. */
 bool parse_duration(const char *option, const char *text, double unit, double *seconds, struct error *error);

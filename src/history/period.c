@@ -27,11 +27,6 @@ static const struct form {
     {"%Y%m%d", DAY, true},
 };
 
-static const struct {
-    const char *names;
-    double seconds;
-} UNITS[] = {{"s", 1}, {"m|min", 60}, {"h", 3600}, {"d", DAY}};
-
 struct moment {
     struct period span; /* ALL_TIME if it was not given */
     bool has_date;
@@ -39,16 +34,12 @@ struct moment {
 
 static bool parse_ago(const char *text, struct moment *moment)
 {
-    AUTO_FREE char *digits = text_format("%.*s", (int)strspn(text, "0123456789."), text);
-    double count;
-    FOR_EACH (unit, UNITS) {
-        if (text_is_one_of(text + strlen(digits), unit->names) && text_to_number(digits, &count)) {
-            int64_t time = (int64_t)(1000 * larger(clock_wall() - count * unit->seconds, 0));
-            *moment = (struct moment){{time, time}, true};
-            return true;
-        }
-    }
-    return false;
+    double age;
+    if (!clock_read_duration(text, 0, &age))
+        return false;
+    int64_t time = (int64_t)(1000 * larger(clock_wall() - age, 0));
+    *moment = (struct moment){{time, time}, true};
+    return true;
 }
 
 /* Its first and last occurrence, which differ in the hour that is repeated when daylight saving ends. */
