@@ -79,6 +79,7 @@ def test_the_examples_have_only_options_of_their_command(machine):
         ("doctor --only pcie.wi", "pcie.width"),
         ("bandwidth -t device_local", "device_local_copy"),
         ("pick --vendor as", "Ascend"),
+        ("pick --vendor mo", "Moore"),
         ("adapters ", "list check parse"),
         ("fleet c", "compare"),
         ("-i0 top", "topo top"),

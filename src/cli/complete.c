@@ -58,10 +58,13 @@ static void offer_copy_tests(const struct typing *typing)
         offer(typing, copy_test_at(i).name, "");
 }
 
+/* A shell would make two words of a name with a blank, and the first word is enough. */
 static void offer_vendors(const struct typing *typing)
 {
-    for (const struct vendor *vendor = VENDORS; vendor->name; vendor++)
-        offer(typing, vendor->name, "");
+    for (const struct vendor *vendor = VENDORS; vendor->name; vendor++) {
+        AUTO_FREE char *word = text_format("%.*s", (int)strcspn(vendor->name, " "), vendor->name);
+        offer(typing, word, "");
+    }
 }
 
 /* By the names that the help gives them. */
