@@ -70,6 +70,15 @@ def test_replay_without_logs_names_the_daemon(machine):
     assert "daemon" not in machine.refusal("replay", "-f", "missing")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [("--version", 255), ("--help-query-gpu", 255), ("adapters --json", 255), ("doctor -l", 3), ("bandwidth -l", 3)],
+)
+def test_a_list_that_cannot_be_written_is_a_failure(machine, arguments, status):
+    with open("/dev/full", "w") as full:
+        assert "No space left" in machine.refusal(*arguments.split(), stdout=full, status=status)
+
+
 def test_version(machine):
     own = machine.out("--version")
     assert re.fullmatch(r"anysmi \d+\.\d+\.\d+\n", own)

@@ -118,6 +118,7 @@ static int record_in_background(const struct recorder_options *options)
         warn("the daemon ended while it was starting");
     else if (!status)
         printf("Recording to %s, as process %d\n", options->folder, daemon);
+    fflush(stdout); /* the exit code says whether it runs, even if that line is lost */
     return status;
 }
 
@@ -133,6 +134,7 @@ static int run(struct invocation *invocation)
     pid_t stopped = claim_stop_holder(values[PATH], values[JOIN], &error);
     if (stopped)
         printf("Stopped process %d\n", stopped);
+    fflush(stdout);
     return stopped ? EXIT_OK : report(&error);
 }
 

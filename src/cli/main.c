@@ -1,6 +1,8 @@
 /* Takes the options of every command, finds the command, and runs it. */
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
@@ -58,10 +60,8 @@ static bool fill_closed_descriptors(void)
     return true;
 }
 
-int main(int count, char **original)
+static int dispatch(int count, char **original)
 {
-    if (count < 1 || !fill_closed_descriptors())
-        return EXIT_OTHER;
     if (count > 1 && text_equal(original[1], "--complete")) {
         write_completions(original + 2);
         return EXIT_OK;
@@ -100,4 +100,16 @@ int main(int count, char **original)
     if (!*arguments)
         return command->run(&invocation);
     return exit_code_of_refusal(original, refuse_leftovers(command, arguments, original, &invocation));
+}
+
+/* Commands that read GPUs check their output as they go. Lists and help are still in the buffer here. */
+int main(int count, char **original)
+{
+    if (count < 1 || !fill_closed_descriptors())
+        return EXIT_OTHER;
+    int status = dispatch(count, original);
+    if (fflush(stdout) == 0 || errno == EPIPE)
+        return status;
+    warn("cannot write the output: %m");
+    return status ? status : exit_code_of_refusal(original, EXIT_OTHER);
 }
