@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/document.h"
 #include "format/cell.h"
+#include "format/findings.h"
 
 enum result {
     CHANGED,
@@ -73,8 +74,8 @@ static void write_line(FILE *out, const struct change *change, enum result resul
 static json_t *json_of_change(const struct change *change, enum result result)
 {
     return json_pack("{s:i, s:o, s:s, s:s?, s:s}", "index", (int)change->device->index, "bus_id",
-                     json_of_value(TYPE_BUS_ID, record_get(&change->device->record, F_BUS_ID)), "action",
-                     change->action, "before", *change->before ? change->before : NULL, "result", RESULT_KEYS[result]);
+                     json_of_address(change->device), "action", change->action, "before",
+                     *change->before ? change->before : NULL, "result", RESULT_KEYS[result]);
 }
 
 static enum result make(struct session *session, const struct changes *changes, const struct change *change,

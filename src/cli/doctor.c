@@ -1,8 +1,8 @@
+#include "doctor/doctor.h"
 #include "base/clock.h"
 #include "base/number.h"
 #include "cli/doctor_output.h"
 #include "cli/judging.h"
-#include "doctor/checks.h"
 #include "format/findings.h"
 #include "history/period.h"
 
@@ -50,7 +50,7 @@ static int judge(const struct invocation *invocation, struct exam *exam)
     struct error error;
     exam_judge(exam, &findings);
     if (!findings.count)
-        findings_add(&findings, NULL, "driver.count", exam->machine.count ? LEVEL_INFO : LEVEL_UNKNOWN,
+        findings_add(&findings, NULL, "driver.count", exam_machine(exam)->count ? LEVEL_INFO : LEVEL_UNKNOWN,
                      "none of the chosen checks applies to this machine");
     if (invocation->wants_json)
         json_write(stdout, json_of_findings(&findings), false);

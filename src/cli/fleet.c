@@ -1,11 +1,9 @@
-#include <errno.h>
-
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/command.h"
 #include "cli/fleet_compare.h"
 #include "cli/fleet_output.h"
+#include "cli/judging.h"
 #include "format/json.h"
 #include "net/fleet/host_list.h"
 
@@ -61,7 +59,7 @@ static bool parse(const struct invocation *invocation, struct view *view, struct
     if (values[FREE] && values[SICK])
         return fail(error, EXIT_USAGE, "--free and --sick cannot be combined");
     return parse_whole(&OPTIONS[FREE], values[FREE], 1, MAX_DEVICES, &view->wanted, error) &&
-           (!values[MAX_AGE] || parse_duration("--max-age", values[MAX_AGE], 1, &view->most_age, error));
+           parse_duration("--max-age", values[MAX_AGE], 1, &view->most_age, error);
 }
 
 static bool ask(const struct invocation *invocation, struct fleet *fleet, struct error *error)
@@ -105,11 +103,9 @@ static int run(struct invocation *invocation)
         level = show(invocation, &error);
     else if (check_comparison(invocation, &error))
         level = compare_reports(invocation->operands + 1, invocation->wants_json);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        fail(&error, EXIT_OTHER, "cannot write the output: %s", strerror(errno));
     if (error.code)
         report(&error);
-    return LEVELS[error.code && level < LEVEL_UNKNOWN ? LEVEL_UNKNOWN : level].exit_code;
+    return exit_code_of_level(level);
 }
 
 const struct command FLEET_COMMAND = {

@@ -2,6 +2,7 @@
 #include "base/set.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/document.h"
 #include "cli/fleet_output.h"
 #include "format/json.h"
 #include "format/table.h"
@@ -68,9 +69,7 @@ static json_t *json_of_offers(const struct offers *offers)
         json_array_append_new(rows, json_pack("{s:o, s:o, s:o}", "host", json_of_text(offer->host->name), "name",
                                               json_of_text(offer->first->model), "indexes", list));
     }
-    json_t *document = json_document();
-    json_object_set_new(document, "free", rows);
-    return document;
+    return document_of("free", rows);
 }
 
 static void write_offers(const struct offers *offers)

@@ -31,14 +31,18 @@ int run_stress_test(const struct stress_test *test, const struct invocation *inv
     return status;
 }
 
-int exit_code_of_findings(const struct findings *findings)
+int exit_code_of_level(enum level level)
 {
-    enum level level = findings_worst(findings, NULL);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         warn("cannot write the output: %s", strerror(errno));
         level = level > LEVEL_UNKNOWN ? level : LEVEL_UNKNOWN;
     }
     return LEVELS[level].exit_code;
+}
+
+int exit_code_of_findings(const struct findings *findings)
+{
+    return exit_code_of_level(findings_worst(findings, NULL));
 }
 
 json_t *json_of_subjects(const struct subjects *subjects)

@@ -26,6 +26,7 @@ struct stress_test {
 int run_stress_test(const struct stress_test *test, const struct invocation *invocation, void *context);
 
 /* Flushes standard output. A verdict that could not be written is no pass. */
+int exit_code_of_level(enum level level);
 int exit_code_of_findings(const struct findings *findings);
 
 json_t *json_of_subjects(const struct subjects *subjects);

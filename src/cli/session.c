@@ -101,7 +101,7 @@ static void report_warnings(struct session *session)
         if (!strstr(session->warned, key.text))
             warn("%s: %s", record_text(warning, W_SOURCE), record_text(warning, W_MESSAGE));
         text_append(warned, sizeof warned, "", "%s", key.text);
-        session_fail(session, code >= 0 && code <= EXIT_OTHER ? (int)code : EXIT_OTHER);
+        session_fail(session, code <= EXIT_OTHER ? (int)code : EXIT_OTHER);
     }
     memcpy(session->warned, warned, sizeof warned);
 }

@@ -144,12 +144,11 @@ static void note_ended_processes(struct tracked *tracked, bool have_all_ended, s
 static void list_new_processes(struct tracked *tracked, size_t *room)
 {
     FOR_EACH_ROW (row, record_list(&tracked->device->record, KIND_PROCESS)) {
-        double pid = record_number(row, P_ID);
-        if (!*room || is_known(tracked, row) || pid < 0 || pid > UINT_MAX)
+        if (!*room || is_known(tracked, row))
             continue;
         tracked->processes = reserve(tracked->processes, &tracked->process_capacity, tracked->process_count + 1,
                                      sizeof *tracked->processes);
-        tracked->processes[tracked->process_count++] = (struct known_process){(unsigned)pid};
+        tracked->processes[tracked->process_count++] = (struct known_process){(unsigned)record_number(row, P_ID)};
         --*room;
     }
 }

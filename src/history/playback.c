@@ -42,7 +42,7 @@ bool playback_open(struct playback *playback, const char *path, const char *seri
     struct stat status;
     bool exists = stat(path, &status) == 0;
     playback->has_matched = allocate_zeroed(playback->ids ? strlen(playback->ids) + 1 : 1, sizeof(bool));
-    if ((playback->is_folder = exists && S_ISDIR(status.st_mode)))
+    if (exists && S_ISDIR(status.st_mode))
         return open_folder(playback, path, series, error);
     add_path(playback, text_format("%s%s", path, !exists && file_exists("%s" LOG_SUFFIX, path) ? LOG_SUFFIX : ""));
     return log_open(*playback->paths, &file, &(struct file_header){0}, error);

@@ -10,7 +10,6 @@ struct playback {
 
     char **paths;
     size_t count, capacity;
-    bool is_folder;
 
     bool *has_matched;   /* for each entry of `ids` */
     bool has_any_sample; /* in the period, of any GPU */
