@@ -9,12 +9,12 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/syscalls.h"
 
 enum {
     CHILD_SOCKET = 3
@@ -26,10 +26,8 @@ static const double RESUMING_SECONDS = 0.02;
 /* Linux has close_range since 5.9. Trying every number takes minutes where a container allows a billion. */
 static void close_from(int first)
 {
-#ifdef SYS_close_range
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
         return;
-#endif
     AUTO_CLOSEDIR DIR *open_now = directory_open("/proc/self/fd");
     for (const char *name; (name = directory_next(open_now));) {
         int descriptor = (int)strtol(name, NULL, 10);

@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <limits.h>
 #include <signal.h>
-#include <sys/syscall.h>
 
 #include "base/file.h"
+#include "base/syscalls.h"
 #include "base/text.h"
 
 /* /proc may have been mounted for another PID namespace. */
@@ -42,31 +42,12 @@ bool target_find(struct target *target, const struct record *process, const stru
 }
 
 /* A descriptor holds on to the process between the check and the signal. Linux has them since 5.3. */
-static int open_process(unsigned pid)
-{
-#ifdef SYS_pidfd_open
-    return (int)syscall(SYS_pidfd_open, pid, 0);
-#else
-    (void)pid;
-    return -1;
-#endif
-}
-
-static bool deliver(int descriptor, unsigned pid, int number)
-{
-#ifdef SYS_pidfd_send_signal
-    if (descriptor >= 0)
-        return syscall(SYS_pidfd_send_signal, descriptor, number, NULL, 0) == 0;
-#endif
-    (void)descriptor;
-    return kill((pid_t)pid, number) == 0;
-}
-
 bool target_signal(const struct target *target, int number, struct error *error)
 {
-    AUTO_CLOSE int descriptor = open_process(target->pid);
+    AUTO_CLOSE int descriptor = (int)syscall(SYS_pidfd_open, target->pid, 0);
     if (!is_here(target))
         return fail(error, EXIT_NOT_FOUND, "process %u has ended", target->pid);
-    return deliver(descriptor, target->pid, number) ||
-           fail(error, EXIT_OTHER, "process %u: %s", target->pid, strerror(errno));
+    long result = descriptor >= 0 ? syscall(SYS_pidfd_send_signal, descriptor, number, NULL, 0)
+                                  : kill((pid_t)target->pid, number);
+    return result == 0 || fail(error, EXIT_OTHER, "process %u: %s", target->pid, strerror(errno));
 }
