@@ -225,6 +225,12 @@ def test_a_confined_job_opens_only_its_own(open_server, hierarchy):
 
 
 @pytest.mark.full
+def test_a_confined_job_keeps_its_limit_on_locked_memory(open_server, hierarchy):
+    words = ["/usr/bin/prlimit", "--memlock=65536", *hierarchy[1]]
+    assert confined(open_server, words, "-n", 1, script="ulimit -l").out == "64\n"
+
+
+@pytest.mark.full
 def test_the_callers_rules_stay(open_server, hierarchy):
     folder, words = hierarchy
     if (folder / "devices.deny").exists():

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/bpf.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -72,6 +73,18 @@ static int bpf(enum bpf_cmd command, union bpf_attr *attributes)
         BPF_JMP | BPF_EXIT                                                                                             \
     }
 
+/* Before Linux 5.11, a program counts against the locked memory of all root's processes. The job keeps its own limit.
+ */
+static int load_without_limit(union bpf_attr *load)
+{
+    struct rlimit usual;
+    getrlimit(RLIMIT_MEMLOCK, &usual);
+    setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
+    int program = bpf(BPF_PROG_LOAD, load);
+    setrlimit(RLIMIT_MEMLOCK, &usual);
+    return program;
+}
+
 static int load_program(const struct dev_nodes *denied)
 {
     const struct bpf_insn head[] = {LOAD(BPF_REG_2, access_type),
@@ -94,7 +107,7 @@ static int load_program(const struct dev_nodes *denied)
     load.insns = (uintptr_t)program;
     load.insn_cnt = (uint32_t)(end - program);
     load.license = (uintptr_t) "MIT";
-    return bpf(BPF_PROG_LOAD, &load);
+    return load_without_limit(&load);
 }
 
 /* It takes over the program's descriptor. */
