@@ -153,6 +153,13 @@ def test_a_virtual_machine_that_hides_its_topology(machine, route, flags, is_hid
     assert [("virtual machine" in machine.out("topo", view)) for view in ("-m", "--tree", "--svg")] == [is_hidden] * 3
 
 
+def test_a_guest_on_arm_is_known_by_its_host_bridge(machine):
+    add_device(machine.without_nvidia(), "00 00:05.0", -1)
+    machine.write("sys/bus/pci/devices/0000:00:00.0/vendor", "0x1b36\n")
+    machine.write("sys/bus/pci/devices/0000:00:00.0/device", "0x0008\n")
+    assert machine.json("topo")["hidden_by_hypervisor"]
+
+
 def test_the_tree_and_its_picture(server):
     add_nic(server, "mlx5_0", f"{switch_above(0)} b0:02.0 c0:00.0", 0)
     server.write("sys/devices/system/node/node0/cpulist", "0-3,8-11\n")

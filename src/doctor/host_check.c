@@ -31,6 +31,8 @@ void check_host_temperature(const struct visit *visit)
         has_processor |= sensors.items[i].kind == SENSOR_CPU;
     }
     if (!has_processor && !visit->exam->is_virtual && count_own_gpus(visit->exam))
-        say(visit, LEVEL_UNKNOWN, "load coretemp or k10temp", "no processor shows its temperature");
+        say(visit, LEVEL_UNKNOWN,
+            "load coretemp or k10temp; where only the BMC has it, silence this check in doctor.yaml",
+            "no processor shows its temperature");
     free(sensors.items);
 }

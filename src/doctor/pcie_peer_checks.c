@@ -75,7 +75,8 @@ void check_iommu(const struct visit *visit)
     const char *root = visit->exam->root;
     file_read(type, sizeof type, PCI_DEVICES "/%s/iommu_group/type", root, address);
     if (text_starts_with(type, "DMA"))
-        say(visit, level_for_peers(visit), "boot with iommu=pt, or turn \"IOMMU\" or \"VT-d\" off in the BIOS",
+        say(visit, level_for_peers(visit),
+            "boot with iommu=pt (on Arm, iommu.passthrough=1), or turn \"IOMMU\" or \"VT-d\" off in the BIOS",
             "the IOMMU translates its addresses, which slows or breaks peer-to-peer copies");
     else if (!*type && (file_exists(PCI_DEVICES "/%s/iommu_group", root, address) ||
                         !file_exists(PCI_DEVICES "/%s/class", root, address)))

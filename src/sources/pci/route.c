@@ -17,9 +17,12 @@ enum {
 
 static const double GIGATRANSFERS[] = {2.5, 5, 8, 16, 32, 64, 128};
 
-/* The 440FX, 440BX and Q35 chipsets, which today only hypervisors have, and Amazon's, QEMU's and VMware's displays. */
+/*
+ * The 440FX, 440BX and Q35 chipsets, which today only hypervisors have; QEMU's host bridge for Arm, whose processors
+ * have no flag for a guest; and Amazon's, QEMU's and VMware's displays.
+ */
 static const unsigned EMULATED_DEVICES[] = {0x12378086, 0x71908086, 0x71928086, 0x29C08086,
-                                            0x11111D0F, 0x11111234, 0x040515AD};
+                                            0x00081B36, 0x11111D0F, 0x11111234, 0x040515AD};
 
 bool pci_route_read(const char *root, const char *address, struct pci_route *route, struct error *error)
 {
