@@ -61,7 +61,8 @@ static int judge(const struct invocation *invocation, struct exam *exam)
         report(&error);
         status = status ? status : LEVELS[LEVEL_UNKNOWN].exit_code;
     } else if (archive) {
-        warn("saved %s; unpack it, and in its folder run `anysmi doctor --from snapshot.json --sysroot root --kmsg "
+        warn("saved %s; unpack it, and in " SAVED_FOLDER
+             "/ run `anysmi doctor --from snapshot.json --sysroot root --kmsg "
              "kmsg.txt`",
              archive);
     }

@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/document.h"
 #include "cli/fleet_output.h"
+#include "format/cell.h"
 #include "format/json.h"
 #include "format/table.h"
 
@@ -99,8 +100,8 @@ enum level write_free_gpus(const struct fleet *fleet, unsigned wanted, bool as_j
     if (offers.count)
         qsort(offers.items, offers.count, sizeof *offers.items, by_fit);
     else
-        warn("no host has %u free of one model; the most is %zu, and --sick lists %zu of the %zu hosts", wanted,
-             offers.largest, sick, fleet->count);
+        warn("no host has %u free of one model; the most is %zu%s", wanted, offers.largest,
+             sick ? cell_printf(", and --sick lists %zu of the %zu hosts", sick, fleet->count).text : "");
     if (as_json)
         json_write(stdout, json_of_offers(&offers), false);
     else if (offers.count)

@@ -30,6 +30,8 @@ void exam_judge(struct exam *exam, struct findings *findings);
 /* Every GPU, those that only the bus shows included, with its name, address, UUID, serial number and VBIOS. */
 const struct snapshot *exam_machine(const struct exam *exam);
 
+#define SAVED_FOLDER "anysmi-doctor"
+
 /* save.c: the exam must have been opened with `will_save`, on this machine. It overwrites no file. */
 bool exam_save(const struct exam *exam, const struct findings *findings, const char *path, struct error *error);
 

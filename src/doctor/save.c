@@ -10,8 +10,6 @@
 #include "health/sensors.h"
 #include "sources/pci/pci.h"
 
-#define TOP "anysmi-doctor"
-
 enum {
     LARGEST_FILE = 1 << 18,
     MOST_LINKS = 16
@@ -45,7 +43,7 @@ struct saver {
 /* A folder goes in without its content, and only once. */
 static void add(struct saver *saver, enum tar_kind kind, const char *path, const char *content, size_t size)
 {
-    AUTO_FREE char *name = text_format(TOP "/root%s", path);
+    AUTO_FREE char *name = text_format(SAVED_FOLDER "/root%s", path);
     if (!json_object_get(saver->saved, name))
         tar_add(saver->archive, kind, name, content, size);
     json_object_set_new_nocheck(saver->saved, name, json_true());
@@ -148,7 +146,7 @@ static void add_snapshot(struct saver *saver, const struct exam *exam)
         request_remove(&request, id);
     request_add_list(&request, FIELD_LIST(P_ID, P_TYPE, P_MEMORY));
     request_add_kind(&request, KIND_WARNING);
-    add_json(saver, TOP "/snapshot.json", json_of_snapshot(&exam->machine, &request, (struct row_filter){0}));
+    add_json(saver, SAVED_FOLDER "/snapshot.json", json_of_snapshot(&exam->machine, &request, (struct row_filter){0}));
 }
 
 /* Files cannot show a rising counter, or a library that does not load. */
@@ -158,7 +156,7 @@ static void add_findings(struct saver *saver, const struct findings *findings)
     for (size_t i = 0; i < findings->count; i++)
         if (!text_equal(findings->items[i].check, "gpu.leftovers"))
             nameless.items[nameless.count++] = findings->items[i];
-    add_json(saver, TOP "/findings.json", json_of_findings(&nameless));
+    add_json(saver, SAVED_FOLDER "/findings.json", json_of_findings(&nameless));
     free(nameless.items);
 }
 
@@ -171,7 +169,7 @@ bool exam_save(const struct exam *exam, const struct findings *findings, const c
     if (!(saver->archive = gzopen(path, "wbxe")))
         return fail(error, EXIT_USAGE, "cannot make %s: %s", path, strerror(errno));
     add_snapshot(saver, exam);
-    tar_add(saver->archive, TAR_FILE, TOP "/kmsg.txt", exam->excerpt, exam->excerpt_size);
+    tar_add(saver->archive, TAR_FILE, SAVED_FOLDER "/kmsg.txt", exam->excerpt, exam->excerpt_size);
     add_findings(saver, findings);
     add(saver, TAR_FOLDER, "", "", 0);
     add(saver, TAR_FILE, DEFAULT_SITE, exam->options.site->text, strlen(exam->options.site->text));
