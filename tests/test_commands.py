@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from machine import wait_until
+from machine import BUILD, wait_until
 
 ROW = "a, ACME One, 1000, 30, 400, 10, 20, 55"
 
@@ -127,6 +127,18 @@ def test_a_loop_waits_for_a_hung_command_once(machine):
     result = machine.run("dmon", "-c", 4, "-d", 0.01, "--timeout", 0.5)
     assert (result.status, result.err.count("hung")) == (255, 1)
     assert (machine.folder / "calls").read_text() == "\n"
+
+
+@pytest.mark.parametrize("optional", [False, True])
+@pytest.mark.parametrize("interval", [20, 100])
+def test_a_link_matrix_that_hangs_costs_a_loop_only_the_links(machine, interval, optional):
+    matrix = {"run": "sleep 100", "optional": optional, "rules": {"matrix": r"GPU(?<id>\d+)"}}
+    machine.without_nvidia().add_entry(f"echo '{ROW}'", commands=[matrix])
+    skipping_sleeps = {"LD_PRELOAD": str(BUILD / "tests/libworld.so"), "WORLD_SAMPLES": "6"}
+    result = machine.run("--json", "-l", interval, "--timeout", 1, env=skipping_sleeps)
+    samples = [json.loads(line) for line in result.out.splitlines()]
+    assert [each["devices"][0]["fields"]["temperature.gpu"] for each in samples] == [30] * 6
+    assert [bool(each["host"]["warnings"]) for each in samples] == [True] + [False] * 5
 
 
 def test_a_loop_takes_up_cards_when_their_command_recovers(machine):

@@ -61,7 +61,7 @@ static const struct fault *leave_out_hung(struct tool *tool, struct quarantine *
     for (size_t i = 0; i < adapter->command_count; i++) {
         const struct fault *earlier = quarantine_find(quarantine, subject_of(tool, i));
         tool->probe.is_left_out[i] = earlier != NULL;
-        if (earlier && !adapter->commands[i].is_optional)
+        if (earlier && !adapter->commands[i].is_optional && !command_gives_only_links(&adapter->commands[i]))
             return earlier;
     }
     return NULL;

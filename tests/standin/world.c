@@ -1,5 +1,5 @@
 /*
- * Preloaded into the daemon, to change its clock and its disk from outside:
+ * Preloaded into the daemon or a loop, to change its clock and its disk from outside:
  *   WORLD_SAMPLES=N    no sleep takes any time, and the Nth between two samples brings SIGTERM
  *   WORLD_CLOCK=FILE   the wall clock is ahead by as many seconds as the file says
  *   WORLD_FULL=FILE    the disk is full while the file exists
@@ -66,7 +66,7 @@ int nanosleep(const struct timespec *time, struct timespec *left)
 int ppoll(struct pollfd *files, nfds_t count, const struct timespec *time, const sigset_t *mask)
 {
     struct timespec left = *time;
-    if (count || !getenv("WORLD_SAMPLES"))
+    if ((count && files->events) || !getenv("WORLD_SAMPLES"))
         return (int)syscall(SYS_ppoll, files, count, &left, mask, _NSIG / 8);
     if (is_turn("WORLD_SAMPLES", &sleeps))
         raise(SIGTERM);

@@ -27,10 +27,12 @@ void probe_start(struct probe *probe, enum probe_commands which)
         AUTO_FREE char *line = command->run
                                    ? text_copy(command->run)
                                    : text_format("exec \"$TOOL\" %s", command->arguments ? command->arguments : "");
-        if (probe->is_left_out[i])
-            shell_free(&probe->shells[i]);
-        else if (which & (command_gives_only_links(command) ? PROBE_LINKS : PROBE_SAMPLE))
-            adapter_launch(probe->candidate, &probe->shells[i], line, (char *[]){NULL}, probe->timeout);
+        struct shell *shell = &probe->shells[i];
+        bool is_of_links = command_gives_only_links(command);
+        if (!probe->is_left_out[i] && which & (is_of_links ? PROBE_LINKS : PROBE_SAMPLE))
+            adapter_launch(probe->candidate, shell, line, (char *[]){NULL}, probe->timeout);
+        else if (probe->is_left_out[i] || (is_of_links && shell->result && shell->result->ending != SHELL_EXITED))
+            shell_free(shell);
     }
 }
 

@@ -22,7 +22,7 @@ enum probe_commands {
     PROBE_LINKS = 1 << 1
 };
 
-/* Starts them and returns. The output of those that are not started again still counts. */
+/* Starts them and returns. The output of those that are not started again still counts; a matrix's hang does not. */
 void probe_start(struct probe *probe, enum probe_commands which);
 void probe_finish(struct probe *probe);
 void probe_free(struct probe *probe);
