@@ -26,6 +26,7 @@ def write(machine, text):
         ENTRY.replace("vendor", "Vendor").replace("metrics_cmd", "METRICS-CMD")
         + "  fixed_devices:\n  second_device:\n",
         ENTRY + "  fixed_devices: /dev/one\n",
+        "# from the wiki\n\ufeff" + ENTRY.replace(" ", "\xa0"),
         ENTRY.replace("- vendor", "- &a\n  vendor").replace(": /", ": /nowhere") + "- {<<: *a, discovery_file: /}",
     ],
 )
@@ -68,6 +69,10 @@ def test_the_first_entry_that_matches_ends_the_search(machine):
         ("gpuconf: [&a {<<: *a}]", "1: <<: it is nested deeper"),
         (ENTRY + "  first_device: /dev/acme", "5: first_device: the name needs a number"),
         (ENTRY + "  pci_id: acme", "5: pci_id: it takes the vendor's four hexadecimal digits"),
+        ("GPU servers\n" + ENTRY, "a title or a comment starts with #"),
+        ("```yaml\n" + ENTRY + "```", "a title or a comment starts with #"),
+        (ENTRY.replace(": /", ": “/”"), "3: discovery_file: it is in curly quotes"),
+        (ENTRY + "- *other", "5: found undefined alias"),
         (ENTRY + "---\n" + ENTRY, "6: metrics_cmd: a second document"),
         ("gpuconf:\n- vendor:ACME", "2: gpuconf: lines of the form `key: value` belong here"),
         ("gpuconf: " + "[" * 100000, "1: gpuconf: it is nested deeper than the limit of 16"),

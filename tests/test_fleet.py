@@ -253,13 +253,15 @@ def test_one_host_in_several_spellings_counts_once(machine, host):
 
 def test_a_host_file_as_windows_saves_it(machine, host):
     first, second = host(pages(gpu())), host(pages(gpu()))
-    text = f"\ufeff# rack 1\r\n\r\n  {first.name} slots=8 # new\r\nhttp://{second.name}/\r\n{first.name}"
+    text = f"\ufeff# rack 1\r\n\r\n  {first.name}\xa0slots=8 # new\r\nhttp://{second.name}/\r\n{first.name}"
     (machine.folder / "hosts").write_bytes(text.encode())
     assert fleet(machine, "--host-file", "hosts")["totals"]["free_gpus"] == 2
     (machine.folder / "hosts").write_bytes(text.encode("utf-16"))
     assert "UTF-16" in machine.refusal("fleet", "--host-file", "hosts", status=3)
     (machine.folder / "hosts").write_text(f"# rack 1\r\n{first.name};\r\n")
-    assert "hosts, line 2: " in machine.refusal("fleet", "--host-file", "hosts", status=3)
+    refusal = machine.refusal("fleet", "--host-file", "hosts", status=3)
+    assert "hosts, line 2: " in refusal
+    assert "a title or a comment starts with #" in refusal
 
 
 @pytest.mark.full

@@ -133,7 +133,8 @@ def test_reports_past_the_limit_together_are_each_a_row(machine):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("", "cut short"),
+        ("", "it is empty"),
+        (json.dumps(report("b"))[:-1], "cut short"),
         ("<!DOCTYPE html>", "name the .json file"),
         ("[]", "not a report"),
         (f"{json.dumps(report('b'))}\n{json.dumps(report('c', status='fail'))}", "a file of its own"),
@@ -148,6 +149,12 @@ def test_a_bad_file_is_one_row_and_the_rest_are_compared(machine, content, words
     assert result.status == 3
     assert words in result.out
     assert result.out.endswith("Verdict: unknown (4 GPUs in 1 report)\n")
+
+
+@pytest.mark.parametrize("above", ["\ufeff", "Rack 7\r\n\r\n", "[root@b ~]# anysmi accept --json\r\n"])
+def test_a_report_as_people_save_it(machine, above):
+    saved = json.dumps(report("b", {"vbios": "1"}), indent="\xa0").replace("\n", "\r\n")
+    assert compare(machine, report("a"), above + saved) == (1, [("vbios", "b", [2])])
 
 
 def test_the_table_shows_text_as_text(machine):

@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "base/memory.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 
 enum {
@@ -39,10 +40,14 @@ static bool report_syntax(struct yaml_file *file, const yaml_parser_t *parser, c
         yaml_fail(place, "%s, %s from line %zu", parser->problem, parser->context, parser->context_mark.line + 1);
     else
         yaml_fail(place, "%s", parser->problem ? parser->problem : "it is not YAML");
+    if (parser->error == YAML_READER_ERROR)
+        return advise(file->error, "the file must be UTF-8 text");
     if (line[strspn(line, " ")] == '\t')
         return advise(file->error, "indent with spaces, not tabs");
-    return advise(file->error, "check the indentation, and put quotes around a value that has \": \" or starts with "
-                               "punctuation; the file must be UTF-8");
+    if (!*key)
+        return advise(file->error, "this is before the first key; a title or a comment starts with #");
+    return advise(file->error,
+                  "check the indentation, and put quotes around a value that has \": \" or starts with punctuation");
 }
 
 /* Where a first pass over the file has got to. */
@@ -106,7 +111,10 @@ static bool check_outline(struct yaml_file *file, yaml_parser_t *parser, const c
 
 static bool load(struct yaml_file *file, yaml_parser_t *parser, const char *text)
 {
-    return yaml_parser_load(parser, &file->document) || report_syntax(file, parser, text, "");
+    (void)text; /* its syntax has been checked, which leaves the anchors */
+    return yaml_parser_load(parser, &file->document) ||
+           yaml_fail((struct yaml_item){file, NULL, "", parser->problem_mark.line}, "%s",
+                     parser->problem ? parser->problem : "it is not YAML");
 }
 
 static bool run_pass(struct yaml_file *file, const char *text,
@@ -147,8 +155,9 @@ static struct yaml_item item_of(struct yaml_file *file, yaml_node_t *node, const
     return item;
 }
 
-bool yaml_file_parse(struct yaml_file *file, const char *text, struct yaml_item *root)
+bool yaml_file_parse(struct yaml_file *file, const char *as_saved, struct yaml_item *root)
 {
+    AUTO_FREE char *text = plain_text(text_copy(as_saved), strlen(as_saved));
     if (!check_tag_lines(file, text) || !run_pass(file, text, check_outline) || !run_pass(file, text, load))
         return false;
     yaml_node_t *node = yaml_document_get_root_node(&file->document);
@@ -245,12 +254,30 @@ bool yaml_split(struct yaml_item mapping, const char *const *keys, struct yaml_i
     return take_keys(mapping, keys, items, &(uint64_t){0}, 0);
 }
 
+/* A word processor's quotes would be part of the value. */
+static bool has_curly_quote(const yaml_node_t *node)
+{
+    return node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+           (text_starts_with(scalar_of(node), "“") || text_starts_with(scalar_of(node), "‘"));
+}
+
 bool yaml_text(struct yaml_item item, const char **text)
 {
     if (item.node && !scalar_of(item.node))
         return yaml_fail(item, "one value belongs here; put quotes around text that starts with [ or {");
+    if (item.node && has_curly_quote(item.node))
+        return yaml_fail(item, "it is in curly quotes; type straight ones");
     *text = item.node ? scalar_of(item.node) : *text;
     return true;
+}
+
+const char **yaml_texts(struct yaml_item item)
+{
+    size_t count = yaml_count(item, YAML_SEQUENCE_NODE);
+    const char **texts = allocate_zeroed(count + 1, sizeof *texts);
+    for (size_t i = 0, kept = 0; i < count; i++)
+        kept += yaml_text(yaml_member(item, YAML_SEQUENCE_NODE, i), &texts[kept]) && texts[kept];
+    return texts;
 }
 
 bool yaml_flag(struct yaml_item item, bool *flag)

@@ -21,7 +21,7 @@ struct yaml_item {
 };
 
 /* The file must be freed whatever the result. `root` gets the document. */
-bool yaml_file_parse(struct yaml_file *file, const char *text, struct yaml_item *root);
+bool yaml_file_parse(struct yaml_file *file, const char *as_saved, struct yaml_item *root);
 void yaml_file_free(struct yaml_file *file);
 
 /* Notes a mistake in the item, and returns false. */
@@ -43,3 +43,6 @@ struct yaml_item yaml_member(struct yaml_item item, yaml_node_type_t as, size_t 
 /* An absent item leaves the result as it is. The text belongs to the file. */
 bool yaml_text(struct yaml_item item, const char **text);
 bool yaml_flag(struct yaml_item item, bool *flag);
+
+/* A list of texts as a NULL-ended array, which the caller frees. */
+const char **yaml_texts(struct yaml_item item);

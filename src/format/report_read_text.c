@@ -66,6 +66,8 @@ static bool read_line(struct text_reader *reader, char *line, size_t indent)
         reader->has_open_heading = true;
         return reader_start_gpu(tree, line + strlen("GPU "));
     }
+    if (tree->device && !reader->gpu_lines && !reader->is_outside && indent < 2)
+        return fail(tree->error, EXIT_USAGE, "the report has lost its indentation, or is cut short");
     reader->gpu_indent = reader->gpu_lines ? reader->gpu_indent : indent;
     reader->is_outside |= tree->device && (!indent || indent < reader->gpu_indent);
     if (reader->is_outside)
@@ -110,11 +112,21 @@ static bool last_gpu_is_whole(const struct text_reader *reader)
     return reader->ends_at_blank_line || reader->gpu_lines >= reader->first_gpu_lines;
 }
 
+/* Below a GPU's block, a tab starts another command's output, as that of `topo -m`. */
+static size_t indent_of(const struct text_reader *reader, const char *line)
+{
+    const size_t tab_stop = reader->gpu_lines && reader->ends_at_blank_line ? 1 : 8;
+    size_t columns = 0;
+    for (; *line == ' ' || *line == '\t'; line++)
+        columns += *line == ' ' ? 1 : tab_stop - columns % tab_stop;
+    return columns;
+}
+
 bool report_read_text(char *text, struct snapshot *snapshot, struct error *error)
 {
     struct text_reader reader = {{snapshot, error}};
     for (char *line; (line = strsep(&text, "\n"));) {
-        size_t indent = strspn(line, " \t");
+        size_t indent = indent_of(&reader, line);
         line = text_trim(line);
         if (reader.tree.device && strstr(line, "=NVSMI LOG="))
             break; /* the next sample of a loop */

@@ -2,6 +2,7 @@
 
 #include "base/document.h"
 #include "base/memory.h"
+#include "base/plain_text.h"
 #include "format/json.h"
 #include "net/fleet/lookup.h"
 
@@ -57,14 +58,26 @@ static json_t *parse_only_document(const char *text, struct error *error)
     return only;
 }
 
+/* A title, a prompt or accept's progress may stand above it. */
+static const char *start_of_document(const char *text)
+{
+    for (const char *line = text; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))
+        if (line[0] == '{' && line[1 + strspn(line + 1, " \t\n")] == '"')
+            return line;
+    return text;
+}
+
 static json_t *read_report(const char *path, struct error *error)
 {
-    AUTO_FREE char *text = document_read(path, MOST_REPORT_MIB, error);
-    if (text && *text == '<') {
-        fail(error, EXIT_USAGE, "it is a page; name the .json file beside it");
+    AUTO_FREE char *whole = document_read(path, MOST_REPORT_MIB, error);
+    if (!whole)
+        return NULL;
+    const char *text = start_of_document(text_trim(plain_text(whole, strlen(whole))));
+    if (!*text || *text == '<') {
+        fail(error, EXIT_USAGE, "%s", *text ? "it is a page; name the .json file beside it" : "it is empty");
         return NULL;
     }
-    AUTO_JSON json_t *document = text ? parse_only_document(text, error) : NULL;
+    AUTO_JSON json_t *document = parse_only_document(text, error);
     return document && check_report(document, error) ? json_incref(document) : NULL;
 }
 

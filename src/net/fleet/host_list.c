@@ -4,6 +4,7 @@
 
 #include "base/document.h"
 #include "base/memory.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "net/fleet/http.h"
 
@@ -62,11 +63,11 @@ static bool add_host(struct expansion *expansion, const char *name)
     json_object_set_new(expansion->hosts, key,
                         is_url ? json_string(key) : json_sprintf("http://%s%s", name, has_port ? "" : USUAL_PORT));
     if (++expansion->made > MOST_NAMES)
-        return fail(expansion->error, EXIT_USAGE, "the list is over the limit of %d names, repeats included",
-                    MOST_NAMES);
-    if (json_object_size(expansion->hosts) <= MOST_HOSTS)
+        fail(expansion->error, EXIT_USAGE, "the list is over the limit of %d names, repeats included", MOST_NAMES);
+    else if (json_object_size(expansion->hosts) > MOST_HOSTS)
+        fail(expansion->error, EXIT_USAGE, "the list is over the limit of %d hosts", MOST_HOSTS);
+    else
         return true;
-    fail(expansion->error, EXIT_USAGE, "the list is over the limit of %d hosts", MOST_HOSTS);
     return advise(expansion->error, "use --prometheus");
 }
 
@@ -157,16 +158,13 @@ bool host_list_add_file(json_t *hosts, const char *path, struct error *error)
         return advise(error, "%s", cause.remedy);
     }
     struct expansion expansion = {hosts, .error = &cause};
-    const char *line = text;
-    for (size_t number = 1; *line; number++) {
-        AUTO_FREE char *list = allocated(strndup(line, strcspn(line, "#\r\n")));
-        if (!add_list(&expansion, without_byte_order_mark(list))) {
+    char *rest = plain_text(text, strlen(text));
+    for (size_t number = 1; rest; number++) {
+        char *line = strsep(&rest, "\n");
+        if (!add_list(&expansion, strsep(&line, "#"))) {
             fail(error, EXIT_USAGE, "%.100s, line %zu: %s", path, number, cause.message);
-            return advise(error, "%s", cause.remedy);
+            return advise(error, "%s", *cause.remedy ? cause.remedy : "a title or a comment starts with #");
         }
-        line += strcspn(line, "\r\n");
-        line += *line == '\r';
-        line += *line == '\n';
     }
     return true;
 }

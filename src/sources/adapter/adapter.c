@@ -129,12 +129,12 @@ static bool load_entry(struct yaml_item entry, struct adapter *adapter)
     if (!yaml_split(entry, KEYS, items) || !yaml_text(items[VENDOR], &adapter->label))
         return false;
     adapter->name = adapter->label;
-    adapter->discovery_files = load_texts(items[DISCOVERY_FILE]);
-    adapter->tools = load_texts(items[TOOL]);
-    adapter->library_folders = load_texts(items[LIBRARY_PATH]);
-    adapter->healthy_words = load_texts(items[HEALTHY]);
-    adapter->fixed_devices = load_texts(items[FIXED_DEVICES]);
-    adapter->optional_devices = load_texts(items[OPTIONAL_DEVICES]);
+    adapter->discovery_files = yaml_texts(items[DISCOVERY_FILE]);
+    adapter->tools = yaml_texts(items[TOOL]);
+    adapter->library_folders = yaml_texts(items[LIBRARY_PATH]);
+    adapter->healthy_words = yaml_texts(items[HEALTHY]);
+    adapter->fixed_devices = yaml_texts(items[FIXED_DEVICES]);
+    adapter->optional_devices = yaml_texts(items[OPTIONAL_DEVICES]);
     if (!adapter->label || !*adapter->label)
         return yaml_fail(items[VENDOR], "every entry needs one");
     items[DISCOVERY_FILE].key = "discovery_file";

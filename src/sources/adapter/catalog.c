@@ -111,7 +111,7 @@ static bool is_detected(struct candidate *candidate, const char *root)
 
 static bool is_skipped(const struct catalog *catalog, const struct adapter *adapter)
 {
-    AUTO_FREE const char **names = load_texts(catalog->files->skipped);
+    AUTO_FREE const char **names = yaml_texts(catalog->files->skipped);
     for (const char **name = names; *name; name++)
         if (text_is_one_of(*name, "all") || adapter_is_called(adapter, *name))
             return true;
@@ -159,7 +159,7 @@ static bool add_file(struct catalog *catalog, const char *name, const char *text
 
 static bool check_skipped(struct yaml_item skipped)
 {
-    AUTO_FREE const char **names = load_texts(skipped);
+    AUTO_FREE const char **names = yaml_texts(skipped);
     for (const char **name = names; *name; name++) {
         struct suggestion suggestion = {*name};
         for (const struct vendor *vendor = VENDORS; vendor->name; vendor++)

@@ -1,8 +1,8 @@
 #include "sources/adapter/reading.h"
 
 #include "base/clock.h"
-#include "base/document.h"
 #include "base/memory.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "format/json.h"
 #include "sources/adapter/draft.h"
@@ -19,27 +19,6 @@ void reading_begin(struct reading *reading, const struct adapter *adapter)
 {
     *reading = (struct reading){adapter, .draft = allocate_zeroed(1, sizeof *reading->draft)};
     snapshot_init(&reading->cards);
-}
-
-/* Drops colours and the carriage returns of line ends, and makes NULs and no-break spaces plain blanks. */
-static char *plain_copy(struct span output)
-{
-    char *text = allocate_zeroed(output.length + 1, 1);
-    memcpy(text, output.start, output.length);
-    char *kept = text;
-    for (const char *at = without_byte_order_mark(text); at < text + output.length; at++) {
-        size_t colour = at[0] == '\033' && at[1] == '[' ? 2 + strspn(at + 2, "0123456789;") : 0;
-        if (colour && at[colour] == 'm') {
-            at += colour;
-        } else if (!*at || text_starts_with(at, "\xC2\xA0")) {
-            at += *at != '\0';
-            *kept++ = ' ';
-        } else if (*at != '\r' || (at[1] != '\n' && at[1] != '\r')) {
-            *kept++ = (char)(*at == '\r' ? '\n' : *at);
-        }
-    }
-    *kept = '\0';
-    return text;
 }
 
 /* Tools print warnings above their JSON, some of which start with a bracket. */
@@ -77,7 +56,12 @@ static void explain_failure(struct pass *pass, const struct error *json_error)
 bool reading_apply(struct reading *reading, const struct vendor_command *commands, size_t command_count,
                    struct span output, const char *origin)
 {
-    AUTO_FREE char *text = plain_copy(output);
+    AUTO_FREE char *text = allocate_zeroed(output.length + 1, 1);
+    plain_text(memcpy(text, output.start, output.length), output.length);
+    if (text_starts_with(text, "\xFF\xFE") || text_starts_with(text, "\xFE\xFF")) {
+        pass_complain(&(struct pass){reading, .origin = origin}, "it is UTF-16, and not UTF-8 text");
+        return false;
+    }
     const char *json_text = find_json(text);
     struct error json_error = {0};
     AUTO_JSON json_t *json = json_text ? json_parse(json_text, JSON_BUDGET, &json_error) : NULL;

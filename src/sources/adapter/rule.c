@@ -22,15 +22,6 @@ static const char *const KEYS[KEY_COUNT + 1] = {
     [IDS] = "ids",          [SEPARATOR] = "separator",    [MEMORY_UNIT] = "memory_unit",
 };
 
-const char **load_texts(struct yaml_item item)
-{
-    size_t count = yaml_count(item, YAML_SEQUENCE_NODE);
-    const char **texts = allocate_zeroed(count + 1, sizeof *texts);
-    for (size_t i = 0, kept = 0; i < count; i++)
-        kept += yaml_text(yaml_member(item, YAML_SEQUENCE_NODE, i), &texts[kept]) && texts[kept];
-    return texts;
-}
-
 static bool find_target(struct yaml_item item, const char *name, target_id *target)
 {
     struct error advice = {0};
@@ -74,7 +65,7 @@ static bool load_columns(struct yaml_item columns, struct rule *rule, unsigned *
             return false;
         if (column.part_count > 1 ? rule->kind != RULE_TABLE : !column.parts[0].target)
             return yaml_fail(item, "only a table's column can hold several fields");
-        AUTO_FREE const char **labels = load_texts(item);
+        AUTO_FREE const char **labels = yaml_texts(item);
         if (!*labels || !**labels)
             return yaml_fail(item, "the label that the tool prints for it belongs here");
         for (const char **label = labels; *label; label++) {
@@ -87,7 +78,7 @@ static bool load_columns(struct yaml_item columns, struct rule *rule, unsigned *
 
 static bool load_csv(struct yaml_item item, struct rule *rule, unsigned *rank)
 {
-    AUTO_FREE const char **names = load_texts(item);
+    AUTO_FREE const char **names = yaml_texts(item);
     for (const char **name = names; *name; name++) {
         struct column column = {"", .part_count = 1};
         if (!find_target(item, *name, &column.parts[0].target))
@@ -167,7 +158,7 @@ bool rule_load(struct yaml_item item, struct rule *rule, unsigned *rank)
     if (!load_options(items, rule) || !load_columns(items[COLUMNS], rule, rank))
         return false;
     if (rule->kind == RULE_JSON)
-        rule->pointers = load_texts(items[RULE_JSON]);
+        rule->pointers = yaml_texts(items[RULE_JSON]);
     if (rule->kind == RULE_CSV)
         return load_csv(items[RULE_CSV], rule, rank);
     return rule->kind == RULE_JSON || load_searches(items[rule->kind], rule, rank);

@@ -62,6 +62,3 @@ bool rule_gives(const struct rule *rule, target_id target);
 
 /* Whether the text is the column's label, in any letter case and with or without a unit in brackets. */
 bool column_is_labelled(const struct column *column, const char *text);
-
-/* Returns a NULL-ended array, which the caller frees. */
-const char **load_texts(struct yaml_item item);

@@ -2,6 +2,7 @@
 
 #include "base/document.h"
 #include "base/memory.h"
+#include "base/plain_text.h"
 #include "base/text.h"
 #include "format/json.h"
 #include "format/report.h"
@@ -13,7 +14,7 @@ enum {
 
 static bool starts_json(const char *line)
 {
-    return line[0] == '{' && line[1 + strspn(line + 1, " \t\r\n")] == '"';
+    return line[0] == '{' && line[1 + strspn(line + 1, " \t\n")] == '"';
 }
 
 static bool starts_xml(const char *line)
@@ -35,10 +36,10 @@ static const struct {
 /* Whatever stands above the document, such as a shell prompt, is passed over. */
 static bool read_document(char *text, struct snapshot *snapshot, struct error *error)
 {
-
-    if (!text[strspn(text, " \t\r\n")])
+    plain_text(text, strlen(text));
+    if (!text[strspn(text, " \t\n")])
         return fail(error, EXIT_USAGE, "it is empty");
-    for (char *line = text; *(line += strspn(line, " \t\r\n")); line += strcspn(line, "\r\n"))
+    for (char *line = text; *(line += strspn(line, " \t\n")); line += strcspn(line, "\n"))
         FOR_EACH (format, FORMATS)
             if (format->starts(line))
                 return format->read(line, snapshot, error);
