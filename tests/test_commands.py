@@ -25,10 +25,11 @@ def prints(machine, output):
         f"id, model, total MB, temp, free MB, util, mem util, power\n{ROW}",
         "a,ACME One,1000 MiB,30 °C,400MB,10 %,20%,55.00 W",
         'ID,Model,Total (KiB),Temp,Free (KiB),Load,Mem,Power\n"a","ACME One",1024000,30,409600,10,20,55',
+        "id,model,total_kb,temp,free KiB,load,mem,power mW\na,ACME One,1024000,30,409600,10,20,55000",
         "uuid, power.draw [W], memory.used [MiB], name, memory.total [MiB], utilization.gpu [%], "
         "utilization.memory [%], temperature.gpu\na, 55, 600, ACME One, 1000, 10, 20, 30",
     ],
-    ids=["windows", "blanks", "colour", "header", "units", "units in the header", "named columns"],
+    ids=["windows", "blanks", "colour", "header", "units", "units in the header", "bare units", "named columns"],
 )
 def test_csv_as_scripts_print_it(machine, output):
     assert prints(machine.without_nvidia(), output).run("metrics") == (0, ROW + "\n", "")
@@ -44,6 +45,24 @@ def test_known_names_in_a_header_beat_the_positions(machine):
     result = prints(machine.without_nvidia(), f"{header}\nOne,a,1000,64,45,1,2,3").run("metrics")
     assert result.out == "a, One, 1000, 45, 936, 1, 2, N/A\n"
     assert '"gpu.power.draw" is no field' in result.err
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "words"),
+    [
+        ("GPU,Model,Total,Temp,Memory Used,Load,Mem,Power", "1000, 30, N/A", "head it memory.used"),
+        ("index,name,total,temp,used,load,mem,power used", "1000, 30, N/A", "head it memory.used"),
+        ("GPU,Model,Total,Free,Temp,Load,Mem,Power", "1000, N/A, N/A", '"Free" stands where temperature.gpu belongs'),
+    ],
+)
+def test_a_heading_that_means_another_column_gives_no_number(machine, header, row, words):
+    result = prints(machine.without_nvidia(), f"{header}\n{ROW}").run("metrics")
+    assert result.out == f"a, ACME One, {row}, 10, 20, 55\n"
+    assert words in result.err
+
+
+def test_utf_16_is_named(machine):
+    assert "it is UTF-16" in prints(machine, ROW.encode("utf-16")).run("metrics").err
 
 
 def test_a_failed_first_card_is_not_a_header(machine):
@@ -66,6 +85,8 @@ def test_rows_with_one_id_stay_apart(machine):
         ("b, Two, Inc, 1000, 30, 400, 10, 20, 55", None, "line 2: it has 9 comma-separated columns, and not 8"),
         ("b; Two; 1000; 30; 400; 10; 20; 55", None, "line 2: it has 1 comma-separated column, and"),
         ("b, Two, 100, 1, 400, 1, 1, 1", "b, Two, 100, 1, N/A, 1, 1, 1", "more memory free than in all"),
+        ("Total, , 1000, 30, 400, 10, 20, 55", None, 'line 2: "Total" is no card'),
+        (",,-,-,-,-,-,-", None, "line 2: it has no figures"),
         ("A title,,,,,,,", None, "line 2: it has no figures"),
         ("b, Two, no, no, no, no, no, no", None, "line 2: it has no figures"),
         (

@@ -11,6 +11,16 @@ enum {
     LAST_HEADER_LINE = 32
 };
 
+/* The words that tell these columns apart in a header. A heading means the first field whose word it has. */
+static const struct {
+    const char *word;
+    enum field_id field;
+} TELLING_WORDS[] = {
+    {"temp", F_TEMP},          {"power", F_POWER},        {"pwr", F_POWER},
+    {"watt", F_POWER},         {"free", F_MEMORY_FREE},   {"avail", F_MEMORY_FREE},
+    {"unused", F_MEMORY_FREE}, {"total", F_MEMORY_TOTAL}, {"used", F_MEMORY_USED},
+};
+
 struct layout {
     target_id targets[MOST_CSV_COLUMNS];
     struct span units[MOST_CSV_COLUMNS];
@@ -58,6 +68,32 @@ static bool has_digit(const char *text)
     return strpbrk(text, "0123456789") != NULL;
 }
 
+/* A column that goes by its position is left out if its heading plainly means another. */
+static target_id unless_contradicted(struct pass *pass, target_id usual, const char *heading)
+{
+    target_id meant = NO_TARGET;
+    bool can_tell = false;
+    FOR_EACH (each, TELLING_WORDS) {
+        meant = !meant && strcasestr(heading, each->word) ? each->field : meant;
+        can_tell |= each->field == usual;
+    }
+    if (!can_tell || !meant || meant == usual)
+        return usual;
+    pass_complain(pass, "\"%.40s\" stands where %s belongs; head it %s if it is that", heading, target_name(usual),
+                  target_name(meant));
+    return NO_TARGET;
+}
+
+/* In brackets, or as its last word: "total GB", "free_bytes". */
+static struct span unit_of_heading(const char *heading, target_id target)
+{
+    struct span unit = unit_of_label(span_of(heading));
+    const char *word = heading + strlen(heading);
+    while (word > heading && !strchr(" _", word[-1]))
+        word--;
+    return !unit.start && word > heading && target && is_unit_of(word, target_type(target)) ? span_of(word) : unit;
+}
+
 /* Where every name that is known stands in its usual place, the unknown ones are taken to do so too. */
 static bool take_named_header(struct pass *pass, char **cells, size_t count, struct layout *layout)
 {
@@ -67,7 +103,6 @@ static bool take_named_header(struct pass *pass, char **cells, size_t count, str
     for (size_t i = 0; i < count; i++) {
         target_id target = target_of_heading(cells[i]);
         named.targets[i] = target_is_of(target, KIND_GPU) ? target : NO_TARGET;
-        named.units[i] = unit_of_label(span_of(cells[i]));
         known += named.targets[i] != NO_TARGET;
         is_usual &=
             !named.targets[i] || target == layout->targets[i] || (!i && target != F_NAME && !is_numeric(target));
@@ -76,16 +111,17 @@ static bool take_named_header(struct pass *pass, char **cells, size_t count, str
         return false;
     for (size_t i = 0; i < count; i++) {
         if (is_usual || (!i && !named.targets[i]))
-            named.targets[i] = layout->targets[i];
+            named.targets[i] = unless_contradicted(pass, layout->targets[i], cells[i]);
         else if (!named.targets[i])
             pass_complain(pass, "the columns are not the usual eight, and \"%.40s\" is no field's name", cells[i]);
+        named.units[i] = unit_of_heading(cells[i], named.targets[i]);
     }
     *layout = named;
     return true;
 }
 
 /* A header has words where figures belong, and no number in place of the id. */
-static bool take_other_header(char **cells, struct layout *layout)
+static bool take_other_header(struct pass *pass, char **cells, struct layout *layout)
 {
     const char *last = "";
     for (size_t i = 0; i < layout->count; i++) {
@@ -97,8 +133,10 @@ static bool take_other_header(char **cells, struct layout *layout)
             return false;
         last = cells[i];
     }
-    for (size_t i = 0; i < layout->count; i++)
-        layout->units[i] = unit_of_label(span_of(cells[i]));
+    for (size_t i = 0; *last && i < layout->count; i++) {
+        layout->targets[i] = unless_contradicted(pass, layout->targets[i], cells[i]);
+        layout->units[i] = unit_of_heading(cells[i], layout->targets[i]);
+    }
     return *last;
 }
 
@@ -112,14 +150,19 @@ static void note_identity(struct pass *pass, const char *id)
         pass_note(pass, F_BUS_ID, UINT_MAX, span_of(id), (struct span){0});
 }
 
-/* A line with neither a figure nor a numbered id is no card. Nor is a title that a spreadsheet has padded. */
+/* A line with neither a figure nor a numbered id is no card. Nor is a title that a spreadsheet has padded, or a sum. */
 static bool read_row(struct pass *pass, char **cells, const struct layout *layout)
 {
     size_t numeric = 0;
     size_t figures = 0;
+    if (text_is_one_of(cells[0], "total|totals|sum|average|avg|mean")) {
+        pass_complain(pass, "\"%s\" is no card", cells[0]);
+        return false;
+    }
     for (size_t i = 0; i < layout->count; i++) {
         numeric += is_numeric(layout->targets[i]);
-        bool stands_for_figure = status_of_word(cells[i]) != STATUS_OK && (*cells[i] || *cells[layout->count > 1]);
+        bool stands_for_figure =
+            status_of_word(cells[i]) != STATUS_OK && (*cells[layout->count > 1] || (*cells[i] && *cells[0]));
         figures += is_numeric(layout->targets[i]) && (isdigit((unsigned char)*cells[i]) || stands_for_figure);
     }
     if (numeric && !figures && (!has_digit(cells[0]) || !*cells[layout->count > 1])) {
@@ -165,7 +208,7 @@ bool apply_csv(struct pass *pass)
         if (count != layout.count)
             pass_complain(pass, "it has %zu comma-separated %s, and not %zu: \"%s\"", count,
                           count == 1 ? "column" : "columns", layout.count, shown);
-        else if (!may_be_header || !take_other_header(cells, &layout))
+        else if (!may_be_header || !take_other_header(pass, cells, &layout))
             has_rows |= read_row(pass, cells, &layout);
     }
     return has_rows;

@@ -65,6 +65,11 @@ static const struct unit *find_unit(struct span name, enum type_id type)
     return NULL;
 }
 
+bool is_unit_of(const char *word, enum type_id type)
+{
+    return *word && find_unit(span_of(word), type);
+}
+
 static size_t number_length(struct span text)
 {
     size_t length = text.length && (*text.start == '-' || *text.start == '+');
