@@ -57,11 +57,17 @@ def test_forms_of_a_saved_log(clinic, content):
         "dmesg: read kernel buffer failed: Operation not permitted\n",
         gzip.compress(BOOT.encode())[:-9],
         bytes(range(256)) * 9 + b" 0000:",
+        f"[    9.000000] {FALL}".lower(),
+        f"[    9.000000] {FALL}".upper(),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_what_is_no_whole_log_is_unknown(clinic, content):
     assert {each["level"] for each in of_file(clinic, content).findings} == {"unknown"}
+
+
+def test_a_device_is_not_read_for_ever(clinic):
+    assert "it is a device" in clinic.run("doctor", "--only", "kernel-log", "--kmsg", "/dev/zero").out
 
 
 @pytest.mark.parametrize(

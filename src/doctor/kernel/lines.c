@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <zlib.h>
 
 #include "base/child.h"
@@ -51,6 +52,9 @@ static void feed(struct line_reader *reader, const char *bytes, size_t count)
 
 bool lines_of_file(struct line_reader *reader, const char *path, struct error *error)
 {
+    struct stat status;
+    if (stat(path, &status) == 0 && S_ISCHR(status.st_mode))
+        return fail(error, EXIT_USAGE, "cannot read %s: it is a device, and not a saved log", path);
     gzFile file = text_equal(path, "-") ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rbe");
     if (!file)
         return fail(error, EXIT_USAGE, "cannot read %s: %s", path, strerror(errno));

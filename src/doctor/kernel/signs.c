@@ -229,6 +229,13 @@ static bool note_gap(struct kernel_log *log, const char *line)
     return true;
 }
 
+static bool note_changed_case(struct kernel_log *log, const char *line)
+{
+    (void)line;
+    snprintf(log->gap, sizeof log->gap, "the log's letter case has been changed");
+    return false;
+}
+
 /* Lines that are no trouble in themselves. A function returns whether its line counted. */
 static const struct {
     const char *needle;
@@ -240,6 +247,10 @@ static const struct {
     {"event severity", note_severity},
     {"module has the version ", note_version},
     {INCOMPLETE_MARK, note_gap},
+    {"nvrm: xid (", note_changed_case},
+    {"NVRM: XID (", note_changed_case},
+    {"] linux version ", note_changed_case},
+    {"] LINUX VERSION ", note_changed_case},
     {"error status/mask=00100000/", note_refusal},
 };
 
