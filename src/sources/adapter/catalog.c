@@ -1,10 +1,9 @@
 #include "sources/adapter/catalog.h"
 
 #include <errno.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/document.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/shell.h"
 #include "base/text.h"
@@ -17,58 +16,6 @@ enum {
 };
 
 #define RULE_OUT(candidate, ...) (snprintf((candidate)->reason, sizeof(candidate)->reason, __VA_ARGS__), false)
-
-char *machine_path(const char *root, const char *path)
-{
-    bool is_under_root =
-        text_starts_with(path, "/dev/") || text_starts_with(path, "/sys/") || text_starts_with(path, "/proc/");
-    return text_format("%s%s", is_under_root ? root : "", path);
-}
-
-bool machine_has_path(const char *root, const char *path)
-{
-    AUTO_FREE char *here = machine_path(root, path);
-    return file_exists("%s", here);
-}
-
-static bool is_program(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH);
-}
-
-/* WSL puts Windows' folders on the PATH, where each look takes milliseconds. */
-static bool is_worth_searching(const char *folder)
-{
-    return *folder == '/' && !(text_starts_with(folder, "/mnt/") && folder[5] && folder[6] == '/');
-}
-
-static char *find_tool(const char *tool)
-{
-    if (strchr(tool, '/'))
-        return *tool == '/' && is_program(tool) ? text_copy(tool) : NULL;
-    AUTO_FREE char *folders = getenv("PATH") ? text_copy(getenv("PATH")) : NULL;
-    char *rest = folders;
-    for (const char *folder; (folder = text_next(&rest, ":"));) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", folder, tool);
-        if (is_worth_searching(folder) && is_program(path))
-            return text_copy(path);
-    }
-    return NULL;
-}
-
-static bool has_any_tool(const char *tools)
-{
-    AUTO_FREE char *copy = text_copy(tools);
-    char *rest = copy;
-    for (const char *tool; (tool = text_next(&rest, ","));) {
-        AUTO_FREE char *path = find_tool(tool);
-        if (path)
-            return true;
-    }
-    return false;
-}
 
 /* How many runs of anysmi are waiting for this one. `env -i` and sudo drop the variable, but not the ancestors. */
 static unsigned nesting_depth(void)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sources/adapter/adapter.h"
+#include "sources/adapter/paths.h"
 #include "sources/pci/pci.h"
 
 #define DEFAULT_CONFIG "/etc/anysmi/gpu.yaml"
@@ -34,10 +35,6 @@ struct catalog_options {
 /* It must be freed whatever the result. */
 bool catalog_open(struct catalog *catalog, const struct catalog_options *options, struct error *error);
 void catalog_free(struct catalog *catalog);
-
-/* Paths in /dev, /sys and /proc are under the root. The caller frees the result. */
-char *machine_path(const char *root, const char *path);
-bool machine_has_path(const char *root, const char *path);
 
 /* A vendor that the config adds to those that the PCI scan knows, or NULL. */
 const struct vendor *catalog_own_vendor(const struct catalog *catalog);

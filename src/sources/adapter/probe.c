@@ -76,7 +76,6 @@ static void read_command(struct probe *probe, size_t position, const struct shel
         reading->complaint_count = before;
 
     bool has_hung = result->ending == SHELL_TIMED_OUT;
-
     if (failure->code && (!command->is_optional || has_hung) && (!probe->fault.error.code || has_hung))
         probe->fault = (struct fault){has_hung ? STATUS_TIMED_OUT : STATUS_ERROR, *failure};
 }

@@ -98,9 +98,10 @@ static bool compile(struct yaml_item item, struct pattern **pattern)
            yaml_count_bytes(item, pattern_size(*pattern));
 }
 
-static bool has_id_group(const struct pattern *pattern)
+static bool check_id_group(struct yaml_item item, const struct pattern *pattern)
 {
-    return pattern_group_name(pattern, 0) && text_equal(pattern_group_name(pattern, 0), "id");
+    return (pattern_group_name(pattern, 0) && text_equal(pattern_group_name(pattern, 0), "id")) ||
+           yaml_fail(item, "the pattern needs a group (?<id>...), and no other name");
 }
 
 static bool load_searches(struct yaml_item list, struct rule *rule, unsigned *rank)
@@ -121,8 +122,7 @@ static bool load_searches(struct yaml_item list, struct rule *rule, unsigned *ra
                 return false;
         }
     }
-    return rule->kind != RULE_MATRIX || has_id_group(rule->searches->pattern) ||
-           yaml_fail(list, "the pattern needs a group (?<id>...), and no other name");
+    return rule->kind != RULE_MATRIX || check_id_group(list, rule->searches->pattern);
 }
 
 static bool load_options(const struct yaml_item *items, struct rule *rule)
@@ -135,9 +135,7 @@ static bool load_options(const struct yaml_item *items, struct rule *rule)
         return yaml_fail(items[SEPARATOR], "it takes ',' or '|'; a table without bars needs none");
     if (rule->memory_unit && !quantity_parse((char[]){"1"}, TYPE_BYTES, span_of(rule->memory_unit), &(struct value){0}))
         return yaml_fail(items[MEMORY_UNIT], "it takes B, KiB, MiB or GiB");
-    return !items[IDS].node || (compile(items[IDS], &rule->ids) &&
-                                (has_id_group(rule->ids) ||
-                                 yaml_fail(items[IDS], "the pattern needs a group (?<id>...), and no other name")));
+    return !items[IDS].node || (compile(items[IDS], &rule->ids) && check_id_group(items[IDS], rule->ids));
 }
 
 bool rule_load(struct yaml_item item, struct rule *rule, unsigned *rank)

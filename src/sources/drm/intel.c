@@ -34,7 +34,6 @@ void read_intel(struct card *card)
 /* On xe, 1 is the whole card and 2 the chip's package. */
 static struct count count_energy(const struct card *card)
 {
-
     struct value value = card_number(card, card->hwmon, "energy1_input", MICROJOULES);
     if (status_is_absent(value.status))
         value = card_number(card, card->hwmon, "energy2_input", MICROJOULES);
@@ -43,7 +42,6 @@ static struct count count_energy(const struct card *card)
 
 static struct count count_idle(const struct card *card)
 {
-
     struct value value = value_missing(STATUS_UNSUPPORTED);
     if (card_is_run_by(card, "xe"))
         value = card_number(card, card->folder, XE_GT "gtidle/idle_residency_ms", MILLISECONDS);

@@ -7,7 +7,6 @@
 #include "base/memory.h"
 #include "base/set.h"
 #include "base/text.h"
-#include "sources/pci/names.h"
 
 /* ATI's Rage XL, Radeon 7000 and ES1000 drive servers' consoles. Other makers of such chips are not listed vendors. */
 static const unsigned CONSOLE_CHIPS[] = {0x47521002, 0x51591002, 0x515E1002};
@@ -137,7 +136,7 @@ void pci_describe(const char *root, struct record *gpu, const struct request *re
     if (!bus_id_parse(record_text(gpu, F_BUS_ID), &address))
         return;
     AUTO_FREE char *folder = text_format(PCI_DEVICES "/%s", root, bus_id_kernel_form(address).text);
-    char text[PCI_NAME_SIZE];
+    char text[NAME_MAX + 1];
     if (request_has_range(request, F_NUMA_NODE, F_MEMORY_AFFINITY))
         describe_locality(folder, gpu, request);
     if (request_has(request, F_PCI_DRIVER)) {
