@@ -58,6 +58,14 @@ static size_t room_for_transfers(void)
     return MIN(usable / DESCRIPTORS_EACH, MOST_AT_ONCE);
 }
 
+static void drop_body(struct client *client, struct http_request *request)
+{
+    client->received -= request->length;
+    free(request->body);
+    request->body = NULL;
+    request->length = request->capacity = 0;
+}
+
 static size_t receive(const char *bytes, size_t size, size_t count, void *context)
 {
     const struct transfer *transfer = context;
@@ -68,9 +76,15 @@ static size_t receive(const char *bytes, size_t size, size_t count, void *contex
         request->failure = text_format("its answer is over the limit of %zu MiB", client->options->most_mib);
     else if (client->received + added > (size_t)MOST_TOTAL_MIB << 20)
         request->failure = text_format("all the answers together are over the limit of %d MiB", MOST_TOTAL_MIB);
-    if (request->failure)
+    if (request->failure) {
+        drop_body(client, request); /* at once, to make room for the other transfers of this round */
         return 0;
-    request->body = reserve(request->body, &request->capacity, request->length + added + 1, 1);
+    }
+    size_t needed = request->length + added + 1;
+    if (needed > request->capacity) { /* doubling would take twice the limit on all answers */
+        request->capacity = needed + needed / 8;
+        request->body = allocated(realloc(request->body, request->capacity));
+    }
     memcpy(request->body + request->length, bytes, added);
     request->length += added;
     request->body[request->length] = '\0';
@@ -139,11 +153,8 @@ static void finish(struct client *client, curl_transfer *handle, int code)
     curl.curl_easy_getinfo(handle, CURL_INFO_STATUS, &request->status);
     if (!request->failure)
         request->failure = failure_of(transfer, code);
-    if (request->failure) {
-        client->received -= request->length;
-        free(request->body);
-        request->body = NULL;
-    }
+    if (request->failure)
+        drop_body(client, request);
     curl.curl_multi_remove_handle(client->pool, handle);
     curl.curl_easy_cleanup(handle);
 }
