@@ -121,6 +121,21 @@ def test_a_loss_does_not_wait_for_doctors_next_turn(clinic):
         assert exporter.get("/health").status == 503
 
 
+def test_a_finding_does_not_stay_at_an_index_that_another_gpu_takes(machine):
+    """One GPU is down before and after."""
+    with serving(machine, *OFTEN, *RARE_DOCTOR) as exporter:
+        reader = children(sampler_of(exporter))[0]
+        machine.rules("0 * = !15")
+        os.kill(reader, signal.SIGKILL)
+        exporter.wait_for("anysmi_gpu_health_level", [4], gpu="0")
+        exporter.wait_for("anysmi_gpu_up", [0, 1])
+        wait_until(lambda: len(children(exporter.process.pid)) == 1)
+        machine.rules(*ONLY_THE_SECOND)
+        exporter.wait_for("anysmi_gpu_up", [1, 0])
+        wait_until(lambda: failures(exporter) == ["GPUs: 1, where serve has seen 2"])
+        assert not exporter.metrics().values("anysmi_health_findings", gpu="0", level="fail")
+
+
 def test_it_waits_for_a_driver(machine):
     with serving(machine.rules("- Init_v2 = !9"), *OFTEN) as exporter:
         exporter.wait_for("anysmi_source_failures", [1])

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 
 struct heading {
-    size_t metrics_size, json_size, troubles;
+    size_t metrics_size, json_size, troubles, moves;
     bool is_failing;
     struct error refusal;
 };
@@ -52,8 +52,8 @@ static bool send_all(struct evbuffer *buffer, int socket)
 
 bool bulletin_send(struct bulletin bulletin, int socket)
 {
-    struct heading heading = {size_of(bulletin.metrics), size_of(bulletin.json), bulletin.troubles, bulletin.is_failing,
-                              bulletin.refusal};
+    struct heading heading = {size_of(bulletin.metrics), size_of(bulletin.json), bulletin.troubles, bulletin.moves,
+                              bulletin.is_failing,       bulletin.refusal};
     struct evbuffer *first = buffer_of(&heading, sizeof heading);
     bool is_sent = send_all(first, socket) && send_all(bulletin.metrics, socket) && send_all(bulletin.json, socket);
     evbuffer_free(first);
@@ -77,8 +77,10 @@ bool bulletin_take(struct bulletin *bulletin, struct evbuffer *input)
         return false;
     evbuffer_drain(input, sizeof heading);
     bulletin_free(bulletin);
-    *bulletin =
-        (struct bulletin){.is_failing = heading.is_failing, .troubles = heading.troubles, .refusal = heading.refusal};
+    *bulletin = (struct bulletin){.is_failing = heading.is_failing,
+                                  .troubles = heading.troubles,
+                                  .moves = heading.moves,
+                                  .refusal = heading.refusal};
     if (!heading.refusal.code) {
         bulletin->metrics = take_text(input, heading.metrics_size);
         bulletin->json = take_text(input, heading.json_size);

@@ -9,6 +9,7 @@ struct bulletin {
     struct evbuffer *metrics, *json; /* NULL while there is none; replies refer to them and do not copy */
     bool is_failing;
     size_t troubles;      /* of a sample: GPUs that are down, and sources that fail */
+    size_t moves;         /* of a sample: the roll's count */
     struct error refusal; /* a mistake in the options or their files, which ends the server */
 };
 

@@ -48,6 +48,7 @@ static void on_bytes(struct bufferevent *feed, void *context)
     struct reporter *reporter = context;
     const double grace = reporter->assignment->grace;
     const size_t troubles = reporter->latest.troubles;
+    const size_t moves = reporter->latest.moves;
     while (!reporter->latest.refusal.code && bulletin_take(&reporter->latest, bufferevent_get_input(feed))) {
         reporter->has_sent = true;
         expire_in(reporter, reporter->interval + grace);
@@ -55,7 +56,7 @@ static void on_bytes(struct bufferevent *feed, void *context)
     }
     if (reporter->latest.refusal.code)
         event_base_loopbreak(bufferevent_get_base(feed));
-    else if (reporter->follower && reporter->latest.troubles != troubles)
+    else if (reporter->follower && (reporter->latest.troubles != troubles || reporter->latest.moves != moves))
         hurry(reporter->follower);
 }
 

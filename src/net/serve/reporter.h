@@ -22,7 +22,7 @@ struct reporter {
     double interval; /* between bulletins */
     struct bulletin latest;
     bool ends_by_itself;       /* after one bulletin */
-    struct reporter *follower; /* is started early when the count of troubles changes */
+    struct reporter *follower; /* is started early when the count of troubles or of moves changes */
 
     struct child child;
     pid_t stuck; /* an earlier child that has outlived SIGKILL */

@@ -72,6 +72,8 @@ void roll_call(struct roll *roll, const struct snapshot *machine)
     for (size_t i = 0; i < roll->count && count < MAX_DEVICES; i++)
         if (left[i].was_listed)
             seats[count++] = left[i];
+    for (size_t i = 0; i < roll->count; i++)
+        roll->moves += memcmp(roll->seats[i].texts, seats[i].texts, sizeof seats->texts) != 0;
     memcpy(roll->seats, seats, count * sizeof *seats);
     roll->count = count;
 }

@@ -25,6 +25,7 @@ struct seat {
 struct roll {
     double sample_time; /* of the latest; 0 before the first */
     size_t count;
+    size_t moves;                   /* how often an index has passed to another GPU */
     struct seat seats[MAX_DEVICES]; /* by the indexes of the latest reading, and then those that it lacks */
 };
 

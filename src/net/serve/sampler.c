@@ -69,6 +69,7 @@ static struct bulletin write_up(const struct sampler *sampler, const struct snap
         write_dcgm_metrics(galley.out, &sample);
     struct bulletin bulletin = galley_finish(&galley, json_of_sample(sampler, &machine), false);
     bulletin.troubles = count_failed_sources(&machine) + (machine.count - reading->count);
+    bulletin.moves = sampler->roll->moves;
     FOR_EACH_DEVICE (device, reading)
         bulletin.troubles += is_down(device);
     while (machine.count > reading->count)
