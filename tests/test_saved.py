@@ -167,6 +167,7 @@ AS_PEOPLE_SAVE = {
     "from a web page": lambda text: text.replace(b" ", "\xa0".encode()),
     "in colour": lambda text: text.replace(b"NVIDIA H100", b"\033[1;32mNVIDIA H100\033[0m"),
     "with tabs": lambda text: text.replace(b"\n" + b" " * 8, b"\n\t"),
+    "with tabs, double-spaced": lambda text: text.replace(b"\n" + b" " * 8, b"\n\t").replace(b"\n", b"\n\n"),
     "gzip": gzip.compress,
     "a loop": lambda text: text * 2,
 }
@@ -240,6 +241,7 @@ def snapshot(*devices):
         (b"<nvidia_smi_log>" + b"<gpu/>" * 257, "limit of 256"),
         (NEW_REPORT.split("    Capabilities")[0].encode(), "cut short"),
         (b"====NVSMI LOG====\n" + re.sub(" +", " ", NEW_REPORT).encode(), "lost its indentation"),
+        (re.sub("\n +", "\n    ", OLD_REPORT).encode(), "lost its indentation"),
         (b"<nvidia_smi_log>" + b"<a>" * 99, "nested"),
         (b'<!DOCTYPE a [<!ENTITY b "c">]>\n<nvidia_smi_log>&b;</nvidia_smi_log>', "undefined entity"),
     ],

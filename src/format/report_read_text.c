@@ -15,6 +15,7 @@ struct text_reader {
     bool has_capabilities;   /* the last group, from driver 565 on */
     bool has_open_heading;   /* the last line was a heading with nothing under it */
     bool ends_at_blank_line; /* as every GPU's block does */
+    size_t headings, nested_lines;
 };
 
 /* The colon of a value follows a blank; those of a bus id or a time do not. */
@@ -77,6 +78,7 @@ static bool read_line(struct text_reader *reader, char *line, size_t indent)
     while (tree->depth && reader->indents[tree->depth - 1] >= indent)
         tree->depth--;
     reader->gpu_lines += tree->device != NULL;
+    reader->nested_lines += tree->depth > 0;
     reader->ends_at_blank_line = false;
     char *value = cut_off_value(line);
     reader->has_open_heading = !value;
@@ -87,6 +89,7 @@ static bool read_line(struct text_reader *reader, char *line, size_t indent)
     if (!reader_open(tree, line))
         return false;
     reader->indents[tree->depth - 1] = indent;
+    reader->headings++;
     return true;
 }
 
@@ -112,21 +115,21 @@ static bool last_gpu_is_whole(const struct text_reader *reader)
     return reader->ends_at_blank_line || reader->gpu_lines >= reader->first_gpu_lines;
 }
 
-/* Below a GPU's block, a tab starts another command's output, as that of `topo -m`. */
-static size_t indent_of(const struct text_reader *reader, const char *line)
+/* The first line of a matrix of `topo` starts with a tab, and is no part of the report above it. */
+static size_t indent_of(const char *line)
 {
-    const size_t tab_stop = reader->gpu_lines && reader->ends_at_blank_line ? 1 : 8;
+    const size_t tab_stop = 8;
     size_t columns = 0;
     for (; *line == ' ' || *line == '\t'; line++)
         columns += *line == ' ' ? 1 : tab_stop - columns % tab_stop;
-    return columns;
+    return text_starts_with(line, "GPU0") ? 0 : columns;
 }
 
 bool report_read_text(char *text, struct snapshot *snapshot, struct error *error)
 {
     struct text_reader reader = {{snapshot, error}};
     for (char *line; (line = strsep(&text, "\n"));) {
-        size_t indent = indent_of(&reader, line);
+        size_t indent = indent_of(line);
         line = text_trim(line);
         if (reader.tree.device && strstr(line, "=NVSMI LOG="))
             break; /* the next sample of a loop */
@@ -136,6 +139,8 @@ bool report_read_text(char *text, struct snapshot *snapshot, struct error *error
             return false;
     }
 
+    if (reader.headings > snapshot->count && !reader.nested_lines)
+        return fail(error, EXIT_USAGE, "the report has lost its indentation");
     bool lacks_gpus = (double)snapshot->count < record_number(&snapshot->host, H_DEVICE_COUNT);
     if (reader.tree.device && (!last_gpu_is_whole(&reader) || (lacks_gpus && !reader.ends_at_blank_line)))
         return fail(error, EXIT_USAGE, "the report is cut short, at GPU %zu", snapshot->count - 1);
