@@ -26,10 +26,11 @@ def prints(machine, output):
         "a,ACME One,1000 MiB,30 °C,400MB,10 %,20%,55.00 W",
         'ID,Model,Total (KiB),Temp,Free (KiB),Load,Mem,Power\n"a","ACME One",1024000,30,409600,10,20,55',
         "id,model,total_kb,temp,free KiB,load,mem,power mW\na,ACME One,1024000,30,409600,10,20,55000",
+        f"id, model, total, temp, unallocated, util, mem util, Total draw (W)\n{ROW}",
         "uuid, power.draw [W], memory.used [MiB], name, memory.total [MiB], utilization.gpu [%], "
         "utilization.memory [%], temperature.gpu\na, 55, 600, ACME One, 1000, 10, 20, 30",
     ],
-    ids=["windows", "blanks", "colour", "header", "units", "units in the header", "bare units", "named columns"],
+    ids=["windows", "blanks", "colour", "header", "units", "header units", "bare units", "total watts", "named"],
 )
 def test_csv_as_scripts_print_it(machine, output):
     assert prints(machine.without_nvidia(), output).run("metrics") == (0, ROW + "\n", "")
@@ -52,6 +53,10 @@ def test_known_names_in_a_header_beat_the_positions(machine):
     [
         ("GPU,Model,Total,Temp,Memory Used,Load,Mem,Power", "1000, 30, N/A", "head it memory.used"),
         ("index,name,total,temp,used,load,mem,power used", "1000, 30, N/A", "head it memory.used"),
+        *(
+            (f"id,model,total,temp,{used},load,mem,power usage", "1000, 30, N/A", "head it memory.used")
+            for used in ("Memory Usage", "in use", "allocated MiB", "已用显存")
+        ),
         ("GPU,Model,Total,Free,Temp,Load,Mem,Power", "1000, N/A, N/A", '"Free" stands where temperature.gpu belongs'),
     ],
 )

@@ -16,9 +16,20 @@ static const struct {
     const char *word;
     enum field_id field;
 } TELLING_WORDS[] = {
-    {"temp", F_TEMP},          {"power", F_POWER},        {"pwr", F_POWER},
-    {"watt", F_POWER},         {"free", F_MEMORY_FREE},   {"avail", F_MEMORY_FREE},
-    {"unused", F_MEMORY_FREE}, {"total", F_MEMORY_TOTAL}, {"used", F_MEMORY_USED},
+    {"temp", F_TEMP},
+    {"power", F_POWER},
+    {"pwr", F_POWER},
+    {"watt", F_POWER},
+    {"free", F_MEMORY_FREE},
+    {"avail", F_MEMORY_FREE},
+    {"unused", F_MEMORY_FREE},
+    {"unallocated", F_MEMORY_FREE},
+    {"total", F_MEMORY_TOTAL},
+    {"used", F_MEMORY_USED},
+    {"usage", F_MEMORY_USED},
+    {"in use", F_MEMORY_USED},
+    {"allocated", F_MEMORY_USED},
+    {"已用", F_MEMORY_USED},
 };
 
 struct layout {
@@ -68,6 +79,16 @@ static bool has_digit(const char *text)
     return strpbrk(text, "0123456789") != NULL;
 }
 
+/* In brackets, or as its last word: "total GB", "free_bytes". */
+static struct span unit_of_heading(const char *heading, target_id target)
+{
+    struct span unit = unit_of_label(span_of(heading));
+    const char *word = heading + strlen(heading);
+    while (word > heading && !strchr(" _", word[-1]))
+        word--;
+    return !unit.start && word > heading && target && is_unit_of(word, target_type(target)) ? span_of(word) : unit;
+}
+
 /* A column that goes by its position is left out if its heading plainly means another. */
 static target_id unless_contradicted(struct pass *pass, target_id usual, const char *heading)
 {
@@ -79,19 +100,13 @@ static target_id unless_contradicted(struct pass *pass, target_id usual, const c
     }
     if (!can_tell || !meant || meant == usual)
         return usual;
+    struct span unit = unit_of_heading(heading, usual);
+    AUTO_FREE char *unit_name = text_format("%.*s", (int)unit.length, unit.start ? unit.start : "");
+    if (is_unit_of(unit_name, target_type(usual)) && !is_unit_of(unit_name, target_type(meant)))
+        return usual; /* "Total draw (W)" */
     pass_complain(pass, "\"%.40s\" stands where %s belongs; head it %s if it is that", heading, target_name(usual),
                   target_name(meant));
     return NO_TARGET;
-}
-
-/* In brackets, or as its last word: "total GB", "free_bytes". */
-static struct span unit_of_heading(const char *heading, target_id target)
-{
-    struct span unit = unit_of_label(span_of(heading));
-    const char *word = heading + strlen(heading);
-    while (word > heading && !strchr(" _", word[-1]))
-        word--;
-    return !unit.start && word > heading && target && is_unit_of(word, target_type(target)) ? span_of(word) : unit;
 }
 
 /* Where every name that is known stands in its usual place, the unknown ones are taken to do so too. */
