@@ -109,6 +109,24 @@ def test_what_prometheus_lacks_or_mixes_up_is_not_taken_for_sound(machine, host,
     assert (seen["gpus"][0]["free"], seen["gpus"][0]["reason"], seen["sick"]) == (is_free, reason, bool(reason))
 
 
+@pytest.mark.parametrize(
+    ("key", "field", "metric", "value", "free"),
+    [
+        ("memory_used", "memory.used", "memory_used_bytes", -GIB, 0),
+        ("memory_used", "memory.used", "memory_used_bytes", 2.0**64, 0),
+        ("memory_total", "memory.total", "memory_total_bytes", 1e300, 0),
+        ("load", "utilization.gpu", "utilization_gpu_ratio", -1, 0),
+        ("power", "power.draw", "power_draw_watts", 4294967.295, 1),
+    ],
+)
+def test_an_impossible_reading_is_in_no_total_and_frees_no_gpu(machine, host, key, field, metric, value, free):
+    server = host({**pages(gpu({field: value})), **scraped(**{metric: [({"gpu": "0"}, value)]})})
+    for option in "--hosts", "--prometheus":
+        seen = fleet(machine, option, server.name)
+        assert (seen["totals"]["free_gpus"], seen["totals"].get(key)) == (free, None)
+        assert seen["hosts"][0]["gpus"][0][key] is None
+
+
 def test_prometheus_is_asked_for_its_own_present_and_only_the_worst_findings(machine, host):
     server = host(scraped(health_level=[({}, 4)], health_worst_finding=ECC))
     assert fleet(machine, "--prometheus", server.name)["hosts"][0]["reason"] == "gpu.ecc"

@@ -49,7 +49,8 @@ static void read_gpu(struct fleet_host *host, const json_t *device)
     snprintf(gpu->bus_id, sizeof gpu->bus_id, "%s", text_in(fields, FIELDS[F_BUS_ID].name));
     for (enum fleet_reading id = 0; id < FLEET_READING_COUNT; id++) {
         const struct fleet_reading_names *names = &FLEET_READINGS[id];
-        gpu->readings[id] = names->field ? number_in(fields, FIELDS[names->field].name) : number_in(device, names->key);
+        fleet_set_reading(gpu, id,
+                          names->field ? number_in(fields, FIELDS[names->field].name) : number_in(device, names->key));
     }
 }
 

@@ -54,6 +54,12 @@ void fleet_free(struct fleet *fleet)
     free(fleet->hosts);
 }
 
+void fleet_set_reading(struct fleet_gpu *gpu, enum fleet_reading id, double number)
+{
+    enum field_id field = FLEET_READINGS[id].field;
+    gpu->readings[id] = !field || type_is_plausible(FIELDS[field].type, number) ? number : NAN;
+}
+
 void condition_worsen(struct condition *condition, enum level level, const char *reason)
 {
     if (level < LEVEL_UNKNOWN || level < condition->level ||

@@ -68,6 +68,9 @@ struct fleet_gpu *fleet_add_gpu(struct fleet_host *host, unsigned index, const c
 struct fleet_gpu *fleet_find_gpu(const struct fleet_host *host, double index);
 void fleet_free(struct fleet *fleet);
 
+/* A reading that no sensor can give counts as not read. */
+void fleet_set_reading(struct fleet_gpu *gpu, enum fleet_reading id, double number);
+
 /* Keeps the worse of the two, and of equals the first by name. Levels below unknown count as ok. */
 void condition_worsen(struct condition *condition, enum level level, const char *reason);
 

@@ -190,8 +190,8 @@ static void take_series(struct fleet *fleet, json_t *places, size_t place, const
     if (query_at(place)) {
         query_at(place)->take(&series);
     } else if (series.gpu) {
-        size_t reading = place - COUNT_OF(QUERIES);
-        series.gpu->readings[reading] = series.value * FLEET_READINGS[reading].scale;
+        enum fleet_reading reading = (enum fleet_reading)(place - COUNT_OF(QUERIES));
+        fleet_set_reading(series.gpu, reading, series.value * FLEET_READINGS[reading].scale);
     }
 }
 
