@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from clinic import Clinic
@@ -13,6 +14,9 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 os.umask(0o022)  # as root, anysmi refuses files that a group can write
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) == signal.SIG_IGN:  # under nohup or &; children inherit that, but not a handler
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):

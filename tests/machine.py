@@ -122,10 +122,10 @@ class Machine:
         command = [*(shutil.which(word) or word for word in under), self.bin / name, *map(str, arguments)]
         return subprocess.Popen(command, env=self.environment(**env or {}), cwd=self.folder, **options)
 
-    def run(self, *arguments, stdin=b"", **options):
+    def run(self, *arguments, stdin=b"", timeout=40, **options):
         with self.start(*arguments, **options) as process:
             try:
-                out, err = process.communicate(stdin, timeout=40)
+                out, err = process.communicate(stdin, timeout=timeout)
             finally:
                 process.kill()
         assert process.returncode >= 0, f"killed by signal {-process.returncode}"

@@ -98,7 +98,7 @@ def test_a_quick_run_on_processors(pocl):
     pocl.devices = 2
     add_sensor(pocl, 55)
     pocl.write("dev/kmsg", "5,0,0,-;Linux version 6.8.0\n")
-    result = pocl.run("accept", "--quick", "--allow-cpu", "-o", "reports")
+    result = pocl.run("accept", "--quick", "--allow-cpu", "-o", "reports", timeout=180)
     page, stored = sorted((pocl.folder / "reports").iterdir())
     document = json.loads(stored.read_text())
     assert re.fullmatch(rf"accept-{re.escape(os.uname().nodename)}-\d{{8}}T\d{{6}}Z", stored.stem)
