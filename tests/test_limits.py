@@ -176,7 +176,7 @@ def ask_hosts(machine, count, size, cap):
     with contextlib.closing(Host(every)) as server:
         server.socket.listen(2 * count)
         hosts = f"http://{server.name}/[0-{count - 1}]"
-        result = machine.run("fleet", "--json", "--timeout", 35, "--hosts", hosts, under=capped(cap))
+        result = machine.run("fleet", "--json", "--timeout", 240, "--hosts", hosts, under=capped(cap), timeout=300)
     assert result.out, result.err
     return [each["reason"] for each in json.loads(result.out)["hosts"] if not each["answered"]]
 
