@@ -63,7 +63,10 @@ int nanosleep(const struct timespec *time, struct timespec *left)
     return 0;
 }
 
-int ppoll(struct pollfd *files, nfds_t count, const struct timespec *time, const sigset_t *mask)
+/* Under its own name, glibc 2.36 would declare `files` write-only. */
+int own_ppoll(struct pollfd *files, nfds_t count, const struct timespec *time, const sigset_t *mask) __asm__("ppoll");
+
+int own_ppoll(struct pollfd *files, nfds_t count, const struct timespec *time, const sigset_t *mask)
 {
     struct timespec left = *time;
     if ((count && files->events) || !getenv("WORLD_SAMPLES"))
