@@ -173,6 +173,7 @@ class Machine:
 
     def link(self, path, target):
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).unlink(missing_ok=True)
         (self.root / path).symlink_to(target)
 
     def add_card(self, address, driver="nvidia", pci_class="0x030200", ids="10de:2330"):

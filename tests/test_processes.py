@@ -108,6 +108,7 @@ def test_memory_that_nobody_owns(machine):
 @example("訓練\u202e\ufffe".encode() * 12)
 def test_any_name_stays_text(machine, name):
     machine.rules('- SystemGetProcessName:4100 = "{}"'.format("".join(f"\\x{byte:02x}" for byte in name)))
+    machine.add_process(4100, command=name + b"\0", cgroup=b"0::/lxc.payload." + name + b"\n")
     table = machine.out("--query-compute-apps=name,pid", "--format=noheader")
     ((cell, pid),) = csv.reader([table], skipinitialspace=True)
     assert pid == "4100"
@@ -118,6 +119,7 @@ def test_any_name_stays_text(machine, name):
     views = [
         table,
         xml,
+        machine.out("--query-compute-apps=container,command"),
         machine.out(),
         machine.smi(),
         machine.out("-q"),

@@ -53,7 +53,7 @@ static void read_fdinfo(struct texts texts)
 static void read_cgroups(struct texts texts)
 {
     struct workload workload = cgroup_workload(texts.first);
-    fprintf(stdout, "%s %s\n", workload.container, workload.pod);
+    fprintf(stdout, "%s %s\n", cell_of_text(workload.container).text, workload.pod);
 }
 
 static void read_cpu_list(struct texts texts)
