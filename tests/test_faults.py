@@ -179,17 +179,16 @@ def test_the_child_holds_only_its_socket_and_dies_with_the_parent(machine):
 def test_on_an_old_kernel_the_child_closes_what_is_open_and_not_every_number_up_to_the_limit(machine):
     machine.rules("0 DeviceGetTemperature = !hang")
     under = [BUILD / "tests/old_kernel", "prlimit", "--nofile=64"]
-    with (
-        open(machine.trace) as file,
-        open(fcntl.fcntl(file, fcntl.F_DUPFD, 100)) as past_the_limit,
-        machine.start(under=under, pass_fds=[past_the_limit.fileno()]) as parent,
-    ):
+    with open(machine.trace) as file, open(fcntl.fcntl(file, fcntl.F_DUPFD, 100)) as copy:
+        past_the_limit = copy.fileno()
+        parent = machine.start(under=under, pass_fds=[past_the_limit])
+    with parent:
         try:
             held = os.listdir(f"/proc/{hung_child(machine)}/fd")
         finally:
             parent.kill()
-        assert "3" in held
-        assert str(past_the_limit.fileno()) not in held
+    assert "3" in held
+    assert str(past_the_limit) not in held
 
 
 @contextlib.contextmanager
