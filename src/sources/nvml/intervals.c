@@ -8,6 +8,7 @@
 #include "sources/nvml/readers.h"
 
 static const double SHORTEST_WINDOW = 0.02;
+static const size_t STACK_BYTES = 2 << 20; /* glibc keeps 40 MiB of stacks for the next sample: those of 8 GPUs fit */
 static const char THROUGHPUT_CALL[] = "nvmlDeviceGetPcieThroughput";
 
 static const struct {
@@ -104,7 +105,11 @@ static void start_sampling(struct sampling *sampling)
     if (!sampling->function || nvml_refusal(gpu) == NVML_ERROR_TIMEOUT)
         return;
     feed_announce(&gpu->nvml->feed, gpu->place, THROUGHPUT_CALL, CALL_AMONG_OTHERS);
-    sampling->has_thread = pthread_create(&sampling->thread, NULL, sample_throughput, sampling) == 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    sampling->has_thread = pthread_create(&sampling->thread, &attributes, sample_throughput, sampling) == 0;
+    pthread_attr_destroy(&attributes);
 }
 
 static void finish_sampling(struct sampling *sampling)
