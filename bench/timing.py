@@ -25,7 +25,7 @@ class Figure(NamedTuple):
 
 
 def milliseconds(command: list[str], env: dict[str, str]) -> float:
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    quiet = [(os.POSIX_SPAWN_OPEN, output, os.devnull, os.O_WRONLY, 0) for output in (1, 2)]
     started = time.perf_counter()
     _, status = os.waitpid(os.posix_spawn(command[0], command, env, file_actions=quiet), 0)
     elapsed = time.perf_counter() - started
