@@ -33,5 +33,8 @@ void json_write(FILE *out, json_t *document, bool on_one_line);
 
 bool json_read_snapshot(char *text, struct snapshot *snapshot, struct error *error);
 
+/* Whether an object with a member starts here, in text whose lines end in line feeds. */
+bool json_starts_at(const char *line);
+
 /* Parses one document and ignores what follows. It refuses one that would take more than `budget` bytes to hold. */
 json_t *json_parse(const char *text, size_t budget, struct error *error);

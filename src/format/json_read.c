@@ -22,6 +22,11 @@ static void *allocate_within_budget(size_t size)
     return memory_taken > memory_allowed ? NULL : allocated(malloc(size));
 }
 
+bool json_starts_at(const char *line)
+{
+    return line[0] == '{' && line[1 + strspn(line + 1, " \t\n")] == '"';
+}
+
 json_t *json_parse(const char *text, size_t budget, struct error *error)
 {
     json_error_t problem;

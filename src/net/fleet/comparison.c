@@ -62,7 +62,7 @@ static json_t *parse_only_document(const char *text, struct error *error)
 static const char *start_of_document(const char *text)
 {
     for (const char *line = text; *(line += strspn(line, "\n")); line += strcspn(line, "\n"))
-        if (line[0] == '{' && line[1 + strspn(line + 1, " \t\n")] == '"')
+        if (json_starts_at(line))
             return line;
     return text;
 }

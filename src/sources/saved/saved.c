@@ -12,11 +12,6 @@ enum {
     MOST_WARNINGS = 4096
 };
 
-static bool starts_json(const char *line)
-{
-    return line[0] == '{' && line[1 + strspn(line + 1, " \t\n")] == '"';
-}
-
 static bool starts_xml(const char *line)
 {
     return text_starts_with(line, "<nvidia_smi_log");
@@ -31,7 +26,7 @@ static bool starts_report(const char *line)
 static const struct {
     bool (*starts)(const char *line);
     bool (*read)(char *text, struct snapshot *snapshot, struct error *error);
-} FORMATS[] = {{starts_json, json_read_snapshot}, {starts_xml, report_read_xml}, {starts_report, report_read_text}};
+} FORMATS[] = {{json_starts_at, json_read_snapshot}, {starts_xml, report_read_xml}, {starts_report, report_read_text}};
 
 /* Whatever stands above the document, such as a shell prompt, is passed over. */
 static bool read_document(char *text, struct snapshot *snapshot, struct error *error)
