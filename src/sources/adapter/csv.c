@@ -86,7 +86,8 @@ static struct span unit_of_heading(const char *heading, target_id target)
     const char *word = heading + strlen(heading);
     while (word > heading && !strchr(" _", word[-1]))
         word--;
-    return !unit.start && word > heading && target && is_unit_of(word, target_type(target)) ? span_of(word) : unit;
+    struct span last = span_of(word);
+    return !unit.start && word > heading && target && is_unit_of(last, target_type(target)) ? last : unit;
 }
 
 /* A column that goes by its position is left out if its heading plainly means another. */
@@ -101,8 +102,7 @@ static target_id unless_contradicted(struct pass *pass, target_id usual, const c
     if (!can_tell || !meant || meant == usual)
         return usual;
     struct span unit = unit_of_heading(heading, usual);
-    AUTO_FREE char *unit_name = text_format("%.*s", (int)unit.length, unit.start ? unit.start : "");
-    if (is_unit_of(unit_name, target_type(usual)) && !is_unit_of(unit_name, target_type(meant)))
+    if (is_unit_of(unit, target_type(usual)) && !is_unit_of(unit, target_type(meant)))
         return usual; /* "Total draw (W)" */
     pass_complain(pass, "\"%.40s\" stands where %s belongs; head it %s if it is that", heading, target_name(usual),
                   target_name(meant));

@@ -65,9 +65,9 @@ static const struct unit *find_unit(struct span name, enum type_id type)
     return NULL;
 }
 
-bool is_unit_of(const char *word, enum type_id type)
+bool is_unit_of(struct span word, enum type_id type)
 {
-    return *word && find_unit(span_of(word), type);
+    return word.length && find_unit(word, type);
 }
 
 static size_t number_length(struct span text)

@@ -14,7 +14,7 @@ void write_unit_pattern(char *pattern, size_t size, enum type_id type);
 struct span unit_of_value(struct span text);
 struct span unit_of_label(struct span label);
 
-bool is_unit_of(const char *word, enum type_id type);
+bool is_unit_of(struct span word, enum type_id type);
 
 /* The length of a bracketed unit, and any blank before it, at the start of the text; or 0. */
 size_t bracketed_unit_length(const char *text);
