@@ -65,14 +65,18 @@ static unsigned fill_output(const char *members, char *output)
     return 0;
 }
 
+/* "N* ITEM" stands for N of it. */
 static unsigned fill_list(char *items, char *output, unsigned capacity, unsigned *count)
 {
     *count = 0;
-    for (const char *item; (item = scenario_next(&items, ',')) && item[strspn(item, " ")]; ++*count) {
+    for (const char *item; (item = scenario_next(&items, ',')) && item[strspn(item, " ")];) {
         char memory[LARGEST_OUTPUT] = {0};
-        size_t size = scenario_pack(item, memory, &(unsigned){0});
-        if (*count < capacity)
-            memcpy(output + *count * size, memory, size);
+        char *mark;
+        unsigned long copies = strtoul(item, &mark, 10);
+        size_t size = scenario_pack(*mark == '*' ? mark + 1 : item, memory, &(unsigned){0});
+        for (copies = *mark == '*' ? copies : 1; copies; copies--, ++*count)
+            if (*count < capacity)
+                memcpy(output + *count * size, memory, size);
     }
     return *count > capacity ? INSUFFICIENT_SIZE : 0;
 }
