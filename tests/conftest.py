@@ -1,3 +1,4 @@
+import fcntl
 import os
 import signal
 
@@ -34,12 +35,20 @@ def machine(tmp_path):
 
 
 @pytest.fixture
-def cuda(tmp_path):
+def turn_to_load(tmp_path_factory):
+    """Tests that load the processor run one at a time: a burn whose workers are starved rightly does not pass."""
+    with (tmp_path_factory.getbasetemp().parent / "load.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@pytest.fixture
+def cuda(tmp_path, turn_to_load):
     return CudaMachine(tmp_path)
 
 
 @pytest.fixture
-def pocl(tmp_path):
+def pocl(tmp_path, turn_to_load):
     return PoclMachine(tmp_path)
 
 

@@ -10,7 +10,7 @@ from machine import BINARY, PROJECT
 from server import Server
 from test_devices import with_its_nodes
 
-pytestmark = pytest.mark.full
+pytestmark = [pytest.mark.full, pytest.mark.usefixtures("turn_to_load")]
 RECIPE = re.search(r"As root:\n\n```sh\n(.*?)```", (PROJECT / "docs/burn.md").read_text(), re.DOTALL)[1]
 
 
