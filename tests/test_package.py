@@ -78,3 +78,25 @@ def test_an_installed_package(machine, packages, kind):
 def test_removing_the_deb_leaves_no_file_in_usr(machine, packages):
     script = f"{INSTALL['deb'][0].format(packages)} >&2; dpkg --purge anysmi >&2; find layers/usr ! -type d"
     assert on_a_copy_of_the_system(machine, script).stdout == ""
+
+
+@pytest.mark.parametrize(
+    ("install", "remove"),
+    [
+        ("dpkg --install {}/*.deb", "dpkg --remove anysmi"),
+        ("rpm --upgrade --force --nodeps --dbpath /var/lib/x {}/*.rpm", "rpm --erase --dbpath /var/lib/x anysmi"),
+    ],
+    ids=["deb", "rpm"],
+)
+def test_an_upgrade_restarts_the_units_and_a_removal_stops_them(machine, packages, install, remove):
+    script = f"""
+        {install.format(packages)} >&2
+        mkdir -p /run/systemd/system
+        printf '#!/bin/sh\\necho "$*" >> /run/asked\\n' > $(command -v systemctl)
+        {install.format(packages)} >&2
+        echo removing >> /run/asked
+        {remove} >&2
+        grep -e anysmi -e removing /run/asked
+    """
+    asked = on_a_copy_of_the_system(machine, script).stdout.splitlines()
+    assert asked == [f"try-restart {UNITS}", "removing", f"disable --now {UNITS}"]
