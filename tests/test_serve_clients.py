@@ -1,6 +1,7 @@
 """Whom `anysmi serve` lets in, and what it does with bad options and bad clients."""
 
 import contextlib
+import json
 import select
 import socket
 
@@ -29,17 +30,34 @@ def test_a_token(machine, content):
         assert exporter.get("/metrics", Authorization="bearer s3cret==").status == 200
 
 
-@pytest.mark.parametrize("content", ["\n", "two words", "one\ntwo", "cut\0off", "x" * 5000], ids=range(5))
-def test_a_file_without_one_token(machine, content):
-    (machine.folder / "token").write_text(content)
-    assert "must hold one token" in machine.refusal("serve", "--listen", "127.0.0.1:0", "--token-file", "token")
+def test_fleet_gets_in_with_the_same_file(machine):
+    (machine.folder / "token").write_text("p@ss!".ljust(4096, "x") + "\r\n")
+    with serving(machine, "--token-file", "token") as exporter:
+        result = machine.run("fleet", "--json", "--hosts", exporter.url, "--token-file", "token")
+    assert json.loads(result.out)["totals"]["gpus"] == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"\n", "is empty"),
+        (b"two words", "one word"),
+        (b"one\ntwo", "one word"),
+        ("s3cret\r\n".encode("utf-16"), "UTF-16"),
+        (b"x" * 4097, "limit of 4096 bytes"),
+    ],
+    ids=range(5),
+)
+def test_a_file_without_one_token(machine, content, words):
+    (machine.folder / "token").write_bytes(content)
+    assert words in machine.refusal("serve", "--listen", "127.0.0.1:0", "--token-file", "token")
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
         *((["--listen", address], "--listen takes") for address in (":80", "0", "127.0.0.1:", "127.0.0.1:65536")),
-        (["--listen", "127.0.0.1:0", "--token-file", "missing"], "cannot read the token"),
+        (["--listen", "127.0.0.1:0", "--token-file", "missing"], "cannot use the token in missing: No such file"),
         (["--listen", "127.0.0.1:0", "-d", "0.01"], "at least 0.1"),
     ],
 )

@@ -6,6 +6,9 @@
 #include "cli/judging.h"
 #include "format/json.h"
 #include "net/fleet/host_list.h"
+#include "net/token.h"
+
+static const size_t LONGEST_TOKEN = 16384;
 
 enum {
     PROMETHEUS,
@@ -65,7 +68,7 @@ static bool parse(const struct invocation *invocation, struct view *view, struct
 static bool ask(const struct invocation *invocation, struct fleet *fleet, struct error *error)
 {
     const char *const *values = invocation->values;
-    AUTO_FREE char *token = values[TOKEN_FILE] ? http_read_token(values[TOKEN_FILE], error) : NULL;
+    AUTO_FREE char *token = values[TOKEN_FILE] ? token_read(values[TOKEN_FILE], LONGEST_TOKEN, error) : NULL;
     if (values[TOKEN_FILE] && !token)
         return false;
     struct http_options options = {token, invocation->machine.source.timeout};

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 
-#include "base/document.h"
 #include "base/library.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -18,7 +17,6 @@ enum {
     SPARE_DESCRIPTORS = 16,
     PARSED_BYTES_PER_BYTE = 32,
     MOST_PARSED_BYTES = 512 << 20,
-    MOST_TOKEN_BYTES = 16384,
     WAIT_MS = 200
 };
 
@@ -232,27 +230,4 @@ char *http_escape(const char *text)
         end += text_has_only((char[]){*text, '\0'}, "_") ? sprintf(end, "%c", *text)
                                                          : sprintf(end, "%%%02X", (unsigned char)*text);
     return escaped;
-}
-
-/* No token has a quote or a #, and a server could only say that it is the wrong one. */
-static bool check_token(const char *token, struct error *error)
-{
-    if (!*token)
-        return fail(error, EXIT_USAGE, "the file is empty");
-    if (strlen(token) > MOST_TOKEN_BYTES)
-        return fail(error, EXIT_USAGE, "it is over the limit of %d bytes", MOST_TOKEN_BYTES);
-    return text_has_only(token, "!$%&()*+,-./:;<=>?@[\\]^_`{|}~") ||
-           fail(error, EXIT_USAGE, "it must be one word of ASCII, without quotes, comments or other lines");
-}
-
-char *http_read_token(const char *path, struct error *error)
-{
-    struct error cause = {0};
-    AUTO_FREE char *text = document_read(path, 1, &cause);
-    const char *token = text ? text_trim(text) : "";
-    if (text && check_token(token, &cause))
-        return text_copy(token);
-    fail(error, EXIT_USAGE, "cannot use the token in %.100s: %s", path, cause.message);
-    advise(error, "%s", cause.remedy);
-    return NULL;
 }

@@ -39,6 +39,3 @@ static inline size_t http_scheme_length(const char *text)
 
 /* For a value in a URL's query. */
 char *http_escape(const char *text);
-
-/* The one word that the file holds. */
-char *http_read_token(const char *path, struct error *error);

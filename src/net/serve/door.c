@@ -6,15 +6,10 @@
 #include <stdint.h>
 #include <sys/socket.h>
 
-#include "base/document.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "net/serve/serve.h"
-
-enum {
-    LONGEST_TOKEN = 4096
-};
 
 /* A bare IPv6 address has several colons and no port. */
 static bool split(char *address, const char **host, const char **port)
@@ -82,36 +77,4 @@ char *door_url(int listener)
     getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
     return text_format(address.ss_family == AF_INET6 ? "http://[%s]:%s" : "http://%s:%s", host, port);
-}
-
-char *token_read(const char *path, struct error *error)
-{
-    char text[LONGEST_TOKEN + 2];
-    ssize_t length = file_read(text, sizeof text, "%s", path);
-    if (length < 0) {
-        fail(error, errno == EACCES ? EXIT_NO_PERMISSION : EXIT_USAGE, "cannot read the token in %s: %s", path,
-             strerror(errno));
-        return NULL;
-    }
-    bool is_whole = length <= LONGEST_TOKEN && strlen(text) == (size_t)length;
-    const char *token = text_trim(text + (without_byte_order_mark(text) - text));
-    if (is_whole && *token && text_has_only(token, "-._~+/="))
-        return text_copy(token);
-    fail(error, EXIT_USAGE, "%s must hold one token of letters, digits and -._~+/=, in at most %d bytes", path,
-         LONGEST_TOKEN);
-    return NULL;
-}
-
-bool token_admits(const char *token, const char *authorization)
-{
-    static const char SCHEME[] = "Bearer ";
-    if (!authorization || strncasecmp(authorization, SCHEME, strlen(SCHEME)) != 0)
-        return false;
-    const char *given = authorization + strlen(SCHEME);
-    given += strspn(given, " ");
-    size_t length = strlen(token);
-    volatile size_t difference = strlen(given) ^ length;
-    for (size_t i = 0; given[i]; i++)
-        difference |= (unsigned char)(given[i] ^ token[i % length]);
-    return !difference;
 }

@@ -7,9 +7,11 @@
 #include "net/serve/door.h"
 #include "net/serve/pages.h"
 #include "net/serve/reporter.h"
+#include "net/token.h"
 
 /* Besides the start of a driver, a sample or a diagnosis has time for so many calls that hang. */
 static const double MOST_TIMEOUTS = 6;
+static const size_t LONGEST_TOKEN = 4096; /* half of what a request's headers may take */
 
 struct server {
     struct clients clients;
@@ -79,7 +81,7 @@ static bool answer_at(int listener, const char *token, const struct serve_option
 
 bool serve(const struct serve_options *options, struct error *error)
 {
-    AUTO_FREE char *token = options->token_file ? token_read(options->token_file, error) : NULL;
+    AUTO_FREE char *token = options->token_file ? token_read(options->token_file, LONGEST_TOKEN, error) : NULL;
     if (options->token_file && !token)
         return false;
     int listener = door_listen(options->address, error);
