@@ -60,7 +60,7 @@ def test_the_entries_of_link_matrices(machine):
 def test_the_files_to_parse(machine, count):
     (machine.folder / "input").write_text("".ljust(4 * MIB))
     machine.add_entry("", "Lister", commands=[{"run": "true", "rules": {"csv": "id"}}] * 16)
-    result = machine.run("adapters", "parse", "Lister", *["input"] * count, under=capped(256))
+    result = machine.run("adapters", "parse", "Lister", *["input"] * count, under=capped(256), timeout=180)
     assert ("16 files at most" in result.err, "memory" in result.err) == (count > 16, False), result.err
 
 

@@ -15,7 +15,10 @@ SETTINGS = """
 """
 START = """
     ip link set lo up && ip addr add 127.0.0.2/8 dev lo || exit 1
-    await() { for _ in $(seq 300); do eval "$1" && return; sleep 0.1; done; echo "never: $1"; cat ./*.log; exit 1; }
+    await() {
+        for _ in $(seq 300); do eval "$1" >/dev/null && return; sleep 0.1; done
+        echo "never: $1"; cat ./*.log; exit 1
+    }
     slurmctld -D -i >controller.log 2>&1 &
     await 'scontrol ping | grep -q UP'
     slurmd -D -N n1 >node.log 2>&1 &
@@ -61,7 +64,7 @@ def test_a_bad_node_is_drained_and_anothers_drain_is_left_alone(clinic):
         check() { SLURMD_NODENAME=n1 ./by-hand; sinfo -h -o %E; }
         await 'sinfo -h -o %t | grep -q drain'
         sinfo -h -o %E
-        cp check by-hand; chmod -x check; await '! pgrep -f healthchec[k]'
+        cp check by-hand; chmod -x check; await '! pgrep -f "^/bin/sh .*check"'
         echo '- Init_v2 = !hang' >> scenarios/test
         check
         scontrol update NodeName=n1 State=DRAIN Reason='new disk'
