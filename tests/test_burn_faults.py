@@ -49,6 +49,13 @@ def test_a_fault_under_load(cuda, fault, check):
     assert check == "results" or "during the burn" in verdict.says(1, check)
 
 
+def test_a_product_that_did_not_run_does_not_size_the_matrices(cuda):
+    """What the matrices leave of the memory is tested."""
+    first_timed = PASSING_TRIAL + "| skip |"
+    sound, skipping = cuda.rules(f"1 Launch:multiply_fast = {first_timed}").burn().column("memory_tested")
+    assert skipping == sound
+
+
 @pytest.mark.parametrize("fault", ["doubled", "skip", "crash", "error"])
 def test_a_fast_kernel_that_fails_everywhere_condemns_no_gpu(cuda, fault):
     verdict = cuda.rules(f"* Launch:multiply_fast = {fault}").burn()

@@ -86,7 +86,7 @@ struct pace {
 
 /*
  * cuBLAS has other kernels for other shapes, so it stays on trial for errors. A delay of the host must not pass for a
- * long product, so one that seems long is tried again.
+ * long product, so one that seems long is tried again. A wrong one may not have run, so it counts only if all are.
  */
 static struct pace measure(struct worker *worker, enum engine engine, struct round round)
 {
@@ -95,10 +95,12 @@ static struct pace measure(struct worker *worker, enum engine engine, struct rou
     report(worker, engine == ENGINE_LIBRARY ? STAGE_TRYING : STAGE_PREPARING);
     products_load(&worker->products, engine, round);
     count(worker, run_batch(worker, 1));
-    for (int try = 0; try < 3 && pace.seconds >= LONG_ENOUGH; try++) {
+    for (int tries_left = 3; tries_left-- && pace.seconds >= LONG_ENOUGH;) {
         double started = clock_steady();
         struct outcome_of_batch outcome = run_batch(worker, 1);
         count(worker, outcome);
+        if (outcome.wrong && (tries_left || pace.rate))
+            continue;
         pace.rate = larger(pace.rate, outcome.operations / larger(outcome.seconds, 1e-9));
         pace.seconds = smaller(pace.seconds, clock_steady() - started);
     }
@@ -225,7 +227,7 @@ static void burn(struct worker *worker, const struct burn_schedule *schedule, st
         bool is_next_ready = round_advance(&next, now + size * pace.seconds / 2);
         struct outcome_of_batch outcome = products_collect(products);
         double collected = clock_steady();
-        pace.seconds = (collected - now) / size;
+        pace.seconds = larger((collected - now) / size, outcome.wrong ? pace.seconds : 0);
         count(worker, outcome);
         totals->timed += outcome.right + outcome.wrong;
         totals->operations += outcome.operations;
