@@ -43,10 +43,11 @@ def test_fleet_gets_in_with_the_same_file(machine):
         (b"\n", "is empty"),
         (b"two words", "one word"),
         (b"one\ntwo", "one word"),
+        (b"cut\0off", "binary"),
         ("s3cret\r\n".encode("utf-16"), "UTF-16"),
         (b"x" * 4097, "limit of 4096 bytes"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_without_one_token(machine, content, words):
     (machine.folder / "token").write_bytes(content)
